@@ -1,8 +1,11 @@
 """The one exception for mistakes that a user can put right."""
 
+import difflib
 import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+
+_FEW = 10  # choices, which are read at a glance
 
 
 class StriateError(ValueError):
@@ -22,7 +25,9 @@ def listing(items: Iterable[object], most: int = 10) -> str:
 
 def check_choice(kind: str, name: str, choices: Collection[str]) -> None:
     if name not in choices:
-        raise StriateError(f"There is no {kind} '{name}'. Choose from: {', '.join(choices)}.")
+        close = difflib.get_close_matches(str(name).lower(), list(choices), 1) if len(choices) > _FEW else []
+        guess = f" Did you mean {close[0]}?" if close else ""
+        raise StriateError(f"There is no {kind} '{name}'.{guess} Choose from: {', '.join(choices)}.")
 
 
 def check_range(name: str, value: float | None, low: float, high: float = math.inf) -> None:

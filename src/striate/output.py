@@ -20,6 +20,9 @@ _SHEET_ROWS = 2**20
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` once the block has ended without an error."""
+    if path.is_dir():
+        raise StriateError(f"{path} is a folder. Name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
@@ -49,7 +52,6 @@ def save_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf-
 def save_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
     """Write a workbook, or CSV that a spreadsheet opens rightly, by the file's name."""
     check_choice("kind of table to write", path.suffix.lower(), (".csv", ".xlsx"))
-    path.parent.mkdir(parents=True, exist_ok=True)
     held: list[IncompleteError] = []
 
     def all_there_are() -> Iterator[Sequence[object]]:

@@ -1,6 +1,8 @@
 """A scikit-learn estimator."""
 
+import copy
 import math
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import nn
 
 from striate.errors import StriateError
 from striate.tasks import ImageClassifier, train
@@ -18,15 +21,15 @@ __all__ = ["CNNClassifier"]
 class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifies images or texts with a convolutional network.
 
-    `X` is a sequence or one column of texts, or an array of images, or has one flattened image a row.
-    Rows are folded to `image_shape`, by default a square in grey or with three channels last. Values of
-    any range are scaled to 8 bits by the range that `fit` saw. Other parameters are those of
-    `striate.train`, and None leaves the choice to it. The fitted Striate model is `model_`.
+    `X` is a sequence or one column of texts or of image files, or an array of images, or has one flattened
+    image a row. Rows are folded to `image_shape`, by default a square in grey or with three channels last.
+    Values of any range are scaled to 8 bits by the range that `fit` saw. Other parameters are those of
+    `striate.train`, and None leaves the choice to it. The fitted model, or copy of a module, is `model_`.
     """
 
     def __init__(
         self,
-        model: str | None = None,
+        model: str | nn.Module | None = None,
         *,
         epochs: int | None = None,
         lr: float | None = None,
@@ -61,28 +64,27 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state, self.engine, self.device, self.verbose = random_state, engine, device, verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        samples: list[str] | NDArray[np.uint8] | None = _texts(X)
+        samples: list[str] | NDArray[np.uint8] | None = _strings(X)
         if samples is None:
             values, labels = validate_data(self, X, y, allow_nd=True)
             self.range_ = float(values.min()), float(values.max())
             samples = self._images(values)
         else:
-            labels = validate_data(self, y=y)
+            labels, self.range_ = validate_data(self, y=y), (0, 255)
         check_classification_targets(labels)
         self.classes_, numbers = np.unique(labels, return_inverse=True)
-        # A parameter grid's numbers are often NumPy's, which JSON does not take.
-        options = {name: _plain(value) for name, value in self.get_params().items()}
+        options = copy.deepcopy(self.get_params())  # `train` changes a module in place
         del options["image_shape"]
         self.model_ = train((samples, numbers), seed=options.pop("random_state"), **options)
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self)
-        samples: list[str] | NDArray[np.uint8] | None
-        if isinstance(self.model_, ImageClassifier):
+        samples: list[str] | NDArray[np.uint8] | None = _strings(X)
+        if samples is None:
+            if not isinstance(self.model_, ImageClassifier):
+                raise StriateError("This estimator was fitted to texts, and X holds none.")
             samples = self._images(validate_data(self, X, allow_nd=True, reset=False))
-        elif (samples := _texts(X)) is None:
-            raise StriateError("This estimator was fitted to texts, and X holds none.")
         probabilities = self.model_.probabilities(samples).astype(np.float64)
         return probabilities / probabilities.sum(1, keepdims=True)
 
@@ -99,22 +101,18 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return pixels[..., None] if pixels.ndim == 3 else pixels
 
 
-def _plain(value: Any) -> Any:
-    return np.asarray(value).tolist() if isinstance(value, np.generic | np.ndarray | tuple | list) else value
-
-
-def _texts(X: Any) -> list[str] | None:
-    """The texts, or None if `X` holds numbers."""
+def _strings(X: Any) -> list[str] | None:
+    """The texts or paths, or None if `X` holds numbers."""
     if isinstance(X, str):
         raise StriateError("X is one string. Give a list of texts.")
     # As objects, since NumPy would pad each string to the longest.
     listed = isinstance(X, list | tuple) and any(isinstance(item, str) for item in X)
     values = np.asarray(X, dtype=object if listed else None)
-    if values.dtype.kind not in "OU" or not any(isinstance(item, str) for item in values.flat):
+    if values.dtype.kind not in "OU" or not any(isinstance(it, str | os.PathLike) for it in values.flat):
         return None
     if values.size != len(values):
         raise StriateError("X has several columns, with texts among them. Give one column of texts.")
-    return values.ravel().tolist()
+    return [os.fspath(it) if isinstance(it, os.PathLike) else it for it in values.ravel().tolist()]
 
 
 def _square(features: int) -> tuple[int, int, int]:

@@ -55,6 +55,13 @@ def test_hidden_and_system_entries_are_neither_classes_nor_samples(write_bars, t
     assert splits(tmp_path)["train"].labels == [("across",)] * 2 + [("down",)] * 2
 
 
+def test_what_a_phone_or_camera_saves_beside_a_picture_is_no_sample(write_bars, tmp_path):
+    write_bars(tmp_path, (1, 1))
+    for name in ("1.MOV", "O1.AAE", "1.png.xmp", "1.png.json", "1.NEF", "~$notes.xlsx", "alone.mov"):
+        (tmp_path / "down" / name).touch()
+    assert [file.name for file in splits(tmp_path)["train"].images] == ["0.png", "1.png", "alone.mov"]
+
+
 def test_files_count_at_any_depth_and_a_circular_link_is_not_followed(write_bars, tmp_path):
     write_bars(tmp_path, (1, 1))
     write_bars(tmp_path / "down" / "images", (2,))
@@ -154,6 +161,10 @@ def test_pickled_arrays_are_refused(tmp_path):
         (IMAGES * np.nan, LABELS, "from nan"),
         (IMAGES.reshape(4, -1), LABELS, "shape"),
         (IMAGES, [0, 1, np.nan, 1], "none missing"),
+        (IMAGES, ["a", "b", None, "a"], "none missing"),
+        (IMAGES, np.array(["a", "b", np.nan, "a"], object), "none missing"),
+        (IMAGES, [["a"], ["a", "b"], [], ["b"]], "rows of 0 and 1"),
+        ([IMAGES[0], IMAGES[1, :9]], [0, 1], "differ in shape"),
     ],
 )
 def test_bad_arrays(images, labels, message):

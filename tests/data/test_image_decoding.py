@@ -79,6 +79,14 @@ def test_content_decides_not_the_name(tmp_path, name):
     assert np.array_equal(read_image(tmp_path / name), PICTURE)
 
 
+def test_a_raw_files_thumbnail_does_not_pass_for_its_picture(tmp_path):
+    for name, side in (("thumbnail.nef", 160), ("preview.dng", 1024)):
+        Image.new("RGB", (side, 120)).save(tmp_path / name, "TIFF", tiffinfo={254: 1})
+    with pytest.raises(StriateError, match="only the thumbnail"):
+        read_image(tmp_path / "thumbnail.nef")
+    assert read_image(tmp_path / "preview.dng").size == (1024, 120)
+
+
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))

@@ -13,16 +13,22 @@ pi_heif.register_heif_opener()
 # Told by content, whatever the extension. Pillow's other readers include one that runs PostScript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM", "JPEG2000")
 _THIN_GREY_SCALE = {"L;2": 85, "L;4": 17}
+_SUBFILE_TYPE, _REDUCED = 254, 1  # TIFF's mark on a smaller copy of the picture
+_THUMBNAIL_SIDE = 320
 
 
 def open_image(path: Path) -> Image.Image:
     """Read a file's header. Pillow refuses one of over 179 million pixels here, before decoding it."""
     try:
-        return Image.open(path, formats=FORMATS)
+        image = Image.open(path, formats=FORMATS)
     except UnidentifiedImageError:
-        raise StriateError(f"{path}: not an image in a known format") from None
+        raise StriateError(f"{path}: damaged, or not an image in a known format") from None
     except Exception as error:
         raise _unreadable(path, error) from None
+    if getattr(image, "tag_v2", {}).get(_SUBFILE_TYPE) == _REDUCED and max(image.size) <= _THUMBNAIL_SIDE:
+        image.close()
+        raise StriateError(f"{path}: a raw file, of which only the thumbnail can be read. Export it as JPEG")
+    return image
 
 
 def read_image(path: Path, size: int | None = None) -> Image.Image:

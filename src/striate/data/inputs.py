@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from io import IOBase
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,19 @@ from torch import Tensor
 
 from striate.data.arrays import as_images
 from striate.data.decoding import Picture, Pictures
-from striate.data.folders import files_under
+from striate.data.folders import files_under, user_path
+from striate.data.path_tables import listed_images
+from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError
 
 Input = str | os.PathLike[str] | Image.Image | NDArray[Any]
 Inputs = Input | Tensor | Iterable[Input]
 
+_TABLES = set(TABLE_SUFFIXES) - {".txt"}
+
 
 def list_inputs(inputs: Inputs) -> tuple[list[str], Pictures]:
-    """Return a name and a picture for each image. A folder stands for the files in it, at any depth.
+    """Return a name and a picture for each image. A folder or a table stands for the files in it.
 
     An array on its own is a batch, unless its shape can only be one image's.
     """
@@ -29,12 +33,17 @@ def list_inputs(inputs: Inputs) -> tuple[list[str], Pictures]:
         images = as_images(inputs[None] if single else inputs)
         return [str(index) for index in range(len(images))], images
     named: list[tuple[str, Picture]] = []
-    for item in [inputs] if isinstance(inputs, str | os.PathLike | Image.Image) else inputs:
+    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | IOBase)
+    for item in cast(Iterable[Input], inputs if several else [inputs]):
         if isinstance(item, Image.Image):
             named.append((str(len(named)), item))
-        elif not isinstance(item, str | os.PathLike):
+        elif isinstance(item, np.ndarray | Tensor | list):
             named.append((str(len(named)), as_images(np.asarray(item)[None])[0]))
-        elif not (path := Path(item).expanduser()).is_dir():
+        elif not isinstance(item, str | os.PathLike):
+            raise StriateError(f"Give paths, Pillow images or arrays, not {type(item).__name__}.")
+        elif (path := user_path(item)).suffix.lower() in _TABLES and path.is_file():
+            named += [(str(file), file) for file in listed_images(path)]
+        elif not path.is_dir():
             named.append((os.fspath(item), path))
         elif files := files_under(path):
             named += [(str(file), file) for file in files]

@@ -1,12 +1,12 @@
 """Whether labelled data is of texts, of games or of images."""
 
-import os
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from striate.data.arrays import lists_files
 from striate.data.columns import Columns
-from striate.data.folders import contents
+from striate.data.folders import contents, is_file, user_path
 from striate.data.game_files import is_sgf
 from striate.data.path_tables import PATH_NAMES, names_image
 from striate.data.sources import Data
@@ -23,8 +23,8 @@ def holds_text(data: Data, columns: Columns) -> bool:
     if columns.text or columns.path:
         return bool(columns.text)
     if isinstance(data, tuple):
-        return isinstance(next(iter(data[0]), None), str)
-    path = Path(data).expanduser()
+        return isinstance(next(iter(data[0]), None), str) and not lists_files(data[0])
+    path = user_path(data)
     if path.is_dir():
         if tables := split_files(path):
             return holds_text(next(iter(tables.values())), columns)
@@ -40,7 +40,7 @@ def holds_text(data: Data, columns: Columns) -> bool:
         table = read_table(path, [*columns.header_names(), *PATH_NAMES], columns.sheet)
     rows = table.sample
     with_images = sum(
-        any(names_image(cell) or _is_file(path.parent, cell) for cell in row.cells) for row in rows
+        any(names_image(cell) or is_file(path.parent / cell) for cell in row.cells) for row in rows
     )
     return 2 * with_images <= len(rows)
 
@@ -48,8 +48,8 @@ def holds_text(data: Data, columns: Columns) -> bool:
 def holds_games(data: Data) -> bool:
     if isinstance(data, tuple):
         return False
-    path = Path(data).expanduser()
-    files = list(islice(_some_files(path, _DEPTH), 200)) if path.is_dir() else [path]
+    path = user_path(data)
+    files = list(islice(_some_files(path, _DEPTH), _FILES)) if path.is_dir() else [path]
     return any(map(is_sgf, files)) and 4 * sum(map(is_sgf, files)) >= len(files)
 
 
@@ -63,7 +63,3 @@ def _some_files(folder: Path, depth: int) -> Iterator[Path]:
 def _is_text(path: Path) -> bool:
     with path.open("rb") as file:
         return detect_encoding(file.read(4096)) is not None
-
-
-def _is_file(folder: Path, cell: str) -> bool:
-    return os.path.isfile(folder / cell)  # noqa: PTH113  (unlike Path's, it takes a name of any length)

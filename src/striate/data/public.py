@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from striate.data.arrays import from_arrays, read_array_folder, with_class_names
+from striate.data.array_files import read_array_folder
+from striate.data.arrays import from_arrays, with_class_names
 from striate.data.samples import Splits
 from striate.errors import StriateError
 

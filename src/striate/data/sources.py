@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from striate.data.arrays import from_arrays, read_array_folder, read_npz
+from striate.data.array_files import read_array_folder, read_npz
+from striate.data.arrays import from_arrays
 from striate.data.columns import Columns
-from striate.data.folders import contents, read_class_folders
+from striate.data.folders import contents, read_class_folders, user_path
 from striate.data.path_tables import read_path_table
 from striate.data.public import PUBLIC_SETS, read_public_set
 from striate.data.samples import SPLIT_NAMES, Samples, Splits
@@ -19,13 +20,28 @@ log = logging.getLogger(__name__)
 
 Data = str | os.PathLike[str] | tuple[Any, Any]  # a path, a public set, or samples and their labels
 Listed = TypeVar("Listed")
+_REMEDIES = {
+    **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar"), "Unpack it first."),
+    **dict.fromkeys((".xls", ".xlsm", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or .csv first."),
+}
+
+
+def as_data(data: Any) -> Data:
+    """Check what a program gives as data."""
+    if isinstance(data, str | os.PathLike):
+        return data
+    if isinstance(data, tuple | list) and len(data) == 2:
+        samples, labels = data
+        if isinstance(samples, Collection) and not isinstance(samples, str):
+            return samples, labels
+    raise StriateError(f"Data must be a path or a pair (samples, labels), not this {type(data).__name__}.")
 
 
 def open_splits(data: Data, columns: Columns) -> Splits:
     """List the splits that `data` has. Data that has none of its own is all "train"."""
-    if isinstance(data, tuple):
+    if isinstance(data := as_data(data), tuple):
         return {"train": from_arrays(*data)}
-    path = Path(data).expanduser()
+    path = user_path(data)
     if path.is_dir():
         return read_array_folder(path, contents(path)[1]) or open_class_folders(path)
     if data in PUBLIC_SETS:
@@ -36,6 +52,8 @@ def open_splits(data: Data, columns: Columns) -> Splits:
         return {"train": read_path_table(path, columns)}
     if path.suffix.lower() == ".npz":
         return read_npz(path)
+    if remedy := _REMEDIES.get(path.suffix.lower()):
+        raise StriateError(f"{path} cannot be read as it is. {remedy}")
     raise StriateError(
         f"{path} is not labelled data. Give a folder of class folders; a folder of IDX, CIFAR or .npy "
         f"files; a .npz file; or a table ({listing(TABLE_SUFFIXES)})."

@@ -10,15 +10,17 @@ from typing import Any, Protocol, cast
 import torch
 from torch import Tensor, nn
 
+from striate.data.folders import user_path
 from striate.data.kinds import holds_games, holds_text
-from striate.data.sources import Data
-from striate.errors import StriateError, check_choice
+from striate.data.sources import Data, as_data
+from striate.errors import StriateError, check_choice, listing
 from striate.models import ARCHITECTURES, CATALOGUE
 from striate.notices import showing_notices, without_notices
 from striate.report import Report
 from striate.tasks import reporting
 from striate.tasks.classify.images.model import ImageClassifier
 from striate.tasks.job import Job
+from striate.tasks.keywords import as_options
 from striate.tasks.model import Model
 from striate.tasks.options import CUSTOM, Options
 from striate.training import model_file
@@ -38,6 +40,7 @@ TASKS = {
     "go": "striate.tasks.go",
     "generate": "striate.tasks.generate",
 }
+_WHAT_A_MODEL_IS = "A model is a run's folder, its model.safetensors, or a pretrained name."
 
 
 class TaskPackage(Protocol):
@@ -68,16 +71,16 @@ def train(
 
         model = striate.train("photos", out="runs/photos", epochs=5)
 
-    `data` and `test` are what the command line takes, or a pair (images or texts, labels).
+    `data` and `test` are what the command line takes, or a pair (images, files or texts, labels).
     `model` is a network's name, or a module of your own, which is trained in place. The name, or else
     the kind of data, decides the task and so the kind of `Model` returned. Without `out` nothing is
     written. `report` is "full", "no-samples" or "none". `options` are those of `striate train`,
     spelled with underscores.
     """
     module, name = (model, CUSTOM) if isinstance(model, nn.Module) else (None, model)
-    options = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in options.items()}
+    data, test = as_data(data), None if test is None else as_data(test)
     check_choice("kind of report", report, reporting.KINDS)
-    folder, chosen, team = Path(out).expanduser() if out else None, Options(name, **options), Team.find()
+    folder, chosen, team = user_path(out) if out else None, as_options(model=name, **options), Team.find()
     backend = replace(Backend.choose(engine, device, foreign=module is not None), team=team)
     notices = showing_notices(verbose) if team.leads else without_notices()
     with team.gathered(backend.device), notices, torch.random.fork_rng([]), torch.enable_grad():
@@ -108,22 +111,36 @@ def load(
     engine is used for jobs large enough to repay compiling.
     """
     Backend.choose(engine or "torch", device)
-    file = model_file.locate(Path(model).expanduser())
+    file = model_file.locate(path := user_path(model))
     if file.is_file():
-        header, tensors = model_file.read_file(file)
-        try:
-            if header["task"] not in TASKS:
-                raise StriateError("it needs a newer version of Striate")
-            loaded = _package(header["task"]).load(header, tensors, module)
-        except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
-            cause = error if isinstance(error, ValueError) else f"its header is not valid ({error})"
-            raise StriateError(f"{file} cannot be loaded: {cause}") from None
+        loaded = _read(file, module)
     elif model in ARCHITECTURES:
         loaded = ImageClassifier.pretrained(str(model))
     else:
-        raise StriateError(f"{file} does not exist. Give a run's folder, a model file or a pretrained name.")
+        beside = path if path.is_dir() else path.parent
+        runs = sorted(inner.parent for inner in beside.glob(f"*/{model_file.FILE_NAME}"))
+        hint = f" These are runs: {listing(runs)}." if runs else ""
+        raise StriateError(f"{file} does not exist. {_WHAT_A_MODEL_IS}{hint}")
     loaded.engine, loaded.device, loaded.source = engine, device, os.fspath(model)
     return loaded
+
+
+def _read(file: Path, module: nn.Module | None) -> Model:
+    try:
+        header, tensors = model_file.read_file(file)
+    except StriateError as error:
+        if file.suffix == ".safetensors":
+            raise
+        raise StriateError(f"{error} {_WHAT_A_MODEL_IS}") from None
+    try:
+        if "task" not in header and "history" in header:
+            raise StriateError(f"it serves only to resume. The model is {model_file.FILE_NAME}, beside it.")
+        if header["task"] not in TASKS:
+            raise StriateError("it needs a newer version of Striate")
+        return _package(header["task"]).load(header, tensors, module)
+    except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
+        cause = error if isinstance(error, ValueError) else f"its header is not valid ({error})"
+        raise StriateError(f"{file} cannot be loaded: {cause}") from None
 
 
 def _task_of(job: Job) -> str:

@@ -58,7 +58,6 @@ def write_onnx(
                 raise StriateError(
                     f"The ONNX graph does not give the model's answers, so {path} was not written."
                 )
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(content)
 

@@ -3,15 +3,19 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from striate.data.folders import is_file, user_path
 from striate.data.sources import Data
+from striate.data.tables import read_table
 from striate.errors import StriateError
 from striate.models import TEXT_ARCHITECTURES
+from striate.notices import without_notices
 from striate.output import save_table
 from striate.tasks.options import CUSTOM
 from striate.training import model_file
@@ -48,11 +52,15 @@ class Model(ABC):
     def answers(self, inputs: Sequence[str]) -> Iterator[Sequence[object]]:
         """The table that `striate predict` prints for these arguments, header first."""
 
-    def save_answers(self, inputs: Sequence[str], path: str | os.PathLike[str], **options: Any) -> None:
-        """Write `answers` as CSV or as a workbook."""
-        file = Path(path).expanduser()
-        if file.exists() and any(os.path.exists(name) and file.samefile(name) for name in inputs):  # noqa: PTH110
-            raise StriateError(f"{file} is an input, and would be lost. Choose another --out.")
+    def save_answers(
+        self, inputs: Sequence[str], path: str | os.PathLike[str], overwrite: bool = False, **options: Any
+    ) -> None:
+        """Write `answers` as CSV or as a workbook. Unasked, it replaces only earlier answers."""
+        if (file := user_path(path)).is_file():
+            if any(is_file(given) and file.samefile(given) for given in map(user_path, inputs)):
+                raise StriateError(f"{file} is an input, and would be lost. Choose another --out.")
+            if not (overwrite or _holds_answers(file)):
+                raise StriateError(f"{file} is in use. Choose another --out, or add --overwrite.")
         self._save_answers(inputs, file, **options)
 
     def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
@@ -60,7 +68,7 @@ class Model(ABC):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write one ONNX file, after checking that it gives this model's answers."""
-        if (file := Path(path).expanduser()).suffix.lower() != ".onnx":
+        if (file := user_path(path)).suffix.lower() != ".onnx":
             raise StriateError(f"The name of the file to write must end in .onnx, and {file} does not.")
         self._export(file)
 
@@ -68,7 +76,8 @@ class Model(ABC):
     def _export(self, path: Path) -> None: ...
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        model_file.write_file(Path(path).expanduser(), self.header(), self.network.state_dict())
+        """Write the model file, which in a folder gets its usual name."""
+        model_file.write_file(model_file.locate(user_path(path)), self.header(), self.network.state_dict())
 
     def header(self) -> dict[str, Any]:
         return {"task": self.task, "architecture": {"name": self.architecture}, "training": self.training}
@@ -86,3 +95,11 @@ class Model(ABC):
         """Where to predict. Unless the user has chosen, only a large job repays the engine's compiling."""
         engine = self.engine or ("striate" if large else "torch")
         return Backend.choose(engine, self.device, foreign=self.architecture == CUSTOM)
+
+
+def _holds_answers(file: Path) -> bool:
+    """Only a column of confidences tells answers from the labelled table that a model was trained on."""
+    names = ("confidence", "predicted_confidence")
+    with suppress(StriateError), without_notices():
+        return bool(read_table(file, names).named(names))
+    return not file.stat().st_size
