@@ -12,7 +12,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from striate.output import write_csv
+from striate.cli import with_wildcards
+from striate.output import save_table, write_csv
 
 QUICK = ("--engine", "torch", "--epochs", 1, "--report", "none")
 
@@ -60,6 +61,37 @@ def test_predict_gives_a_row_an_input_in_order(cli, bars_run, bars_folder, tmp_p
     assert code == 1 and "missing.png: No such file" in err
 
 
+def test_predict_takes_a_table_of_files_and_any_name(cli, bars_run, bars_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(bars_folder / "down/20.png", "~nobody.png")
+    (tmp_path / "list.csv").write_text(f"id,photo\n7,{bars_folder / 'across/0.png'}\n8,~nobody.png\n")
+    rows = table(cli("predict", bars_run, "list.csv", "~nobody.png")[1])[1:]
+    assert [row[1] for row in rows] == ["across", "down", "down"]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.xlsx"])
+def test_predict_replaces_only_earlier_answers_unasked(cli, bars_run, bars_folder, tmp_path, name):
+    save_table(out := tmp_path / name, [("input", "label"), ("0.png", "across")])
+    before, command = out.read_bytes(), ("predict", bars_run, bars_folder / "across/0.png", "--out", out)
+    assert "--overwrite" in cli(*command)[2] and out.read_bytes() == before
+    assert cli(*command, "--overwrite")[0] == 0 and out.read_bytes() != before
+    assert cli(*command)[0] == 0
+
+
+def test_what_commands_leave_in_the_datas_folder_is_no_class(cli, write_bars, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_bars(tmp_path, (4, 4)))
+    run = json.loads(cli("train", ".", "--json", *QUICK)[1])["run"]
+    assert cli("explain", run, "across/0.png", "--methods", "grad-cam")[0] == 0
+    results = json.loads(cli("train", ".", "--json", *QUICK)[1])
+    assert results["classes"] == ["across", "down"] and results["unreadable"] == 0
+
+
+def test_wildcards_are_expanded_and_texts_left_as_typed(bars_folder, monkeypatch):
+    monkeypatch.chdir(bars_folder / "down")
+    texts = ["Worth the $$?", "%PATH%", "$HOME", "~"]
+    assert with_wildcards(["?0.png", *texts]) == ["20.png", "30.png", *texts]
+
+
 def test_predict_top(cli, bars_run, bars_folder):
     code, out, _ = cli("predict", bars_run, bars_folder / "down", "--top", 9)
     header, *rows = table(out)
@@ -99,7 +131,7 @@ def test_models(cli):
         ("train nowhere", "nowhere does not exist"),
         ("train data/down", "no class folders"),
         ("train data/down/20.png", "not labelled data"),
-        ("train data --model lenet6", "lenet5"),
+        ("train data --model ResNet-18", "Did you mean resnet18?"),
         ("train data --optimizer lion", "adam, adam-adagrad"),
         ("train data --optimizer sdlm --engine torch", "BatchNorm2d"),
         ("train data --augment spin", "distort"),
@@ -113,7 +145,11 @@ def test_models(cli):
         ("evaluate nowhere data", "does not exist"),
         ("evaluate run digits", "not in the training data"),
         ("predict lenet5 data", "no pretrained weights"),
-        ("predict run/resume.safetensors data", "cannot be loaded"),
+        ("predict run/resume.safetensors data", "only to resume"),
+        ("predict rnu data", "These are runs: run."),
+        ("predict data/down/20.png run", "A model is a run's folder"),
+        ("predict run run/metrics.csv", "one column of image files"),
+        ("train run/data.zip", "Unpack it"),
         ("export run run/model.safetensors", ".onnx"),
         ("models lenet6", "lenet5"),
     ],
@@ -122,6 +158,7 @@ def test_a_mistake_gets_one_message(cli, bars_folder, bars_run, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     shutil.copytree(bars_folder, "data")
     shutil.copytree(bars_run, "run")
+    (tmp_path / "run/data.zip").touch()
     code, out, err = cli(*command.split())
     assert (code, out, err.count("Error: ")) == (1, "", 1)
     assert message in err.splitlines()[-1]

@@ -1,57 +1,37 @@
-"""The commands. Each imports what it needs when it runs, so that --help answers at once."""
+"""The commands that serve every task: evaluate, predict, export and models."""
 
 import logging
 import sys
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
-import typer
 from typer import Argument, Option
 
 import striate
 from striate.cli import display
+from striate.cli.destinations import Overwrite
 from striate.cli.options import (
     Beam,
     Data,
     Device,
     Engine,
     Json,
-    LabelColumn,
     Model,
-    PathColumn,
     Sheet,
-    SourceColumn,
-    TargetColumn,
+    Tables,
     TextColumns,
     given,
     share_cores,
+    with_group,
 )
-from striate.cli.train import train
 from striate.errors import StriateError
 from striate.output import write_csv
 
 log = logging.getLogger(__name__)
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"striate {striate.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def striate_command(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Train convolutional networks on the computer you already have."""
-
-
-app.command()(train)
-
-
-@app.command()
+@with_group
 def evaluate(
     model: Model,
     data: Data,
@@ -59,38 +39,23 @@ def evaluate(
     engine: Engine = None,
     device: Device = "auto",
     beam: Beam = None,
-    path: PathColumn = None,
-    text: TextColumns = None,
-    label: LabelColumn = None,
-    source: SourceColumn = None,
-    target: TargetColumn = None,
-    sheet: Sheet = None,
+    **tables: Unpack[Tables],
 ) -> None:
     """Score a model on labelled data: its test split, if it has one."""
     share_cores()
     loaded = striate.load(model, engine=engine, device=device)
-    options = given(
-        loaded.evaluate,
-        beam=beam,
-        path=path,
-        text=text,
-        label=label,
-        source=source,
-        target=target,
-        sheet=sheet,
-    )
-    results = loaded.evaluate(data, **options)
+    results = loaded.evaluate(data, **given(loaded.evaluate, beam=beam, **tables))
     display.show_results(results, loaded.verdict(results), as_json)
 
 
-@app.command()
 def predict(
     model: Model,
     inputs: Annotated[
         list[str] | None,
-        Argument(help="Image files or folders; or texts, files of texts, tables, or - for standard input."),
+        Argument(help="Images, texts or games: files, folders, tables, texts, or - for standard input."),
     ] = None,
     out: Annotated[Path | None, Option(help="A .csv or .xlsx file to write, rather than print.")] = None,
+    overwrite: Overwrite = False,
     top: Annotated[
         int | None, Option(min=1, help="Add columns for the next likeliest classes, up to this rank.")
     ] = None,
@@ -108,14 +73,13 @@ def predict(
         raise StriateError("Give the inputs to answer for, after the model.")
     inputs = inputs or ["-"]
     if out:
-        loaded.save_answers(inputs, out, **options)
+        loaded.save_answers(inputs, out, overwrite, **options)
         log.info("Wrote %s.", out)
     else:
         rows = loaded.answers(inputs, **options)
         write_csv(sys.stdout, chain(list(islice(rows, 2)), rows))  # no header before a mistake's message
 
 
-@app.command()
 def export(model: Model, file: Annotated[Path, Argument(help="The .onnx file to write.")]) -> None:
     """Write a model as one ONNX file, checked against the model."""
     share_cores()
@@ -123,7 +87,6 @@ def export(model: Model, file: Annotated[Path, Argument(help="The .onnx file to 
     log.info("Wrote %s, which gives the model's answers.", file)
 
 
-@app.command()
 def models(name: Annotated[str | None, Argument(help="A network whose layers to show.")] = None) -> None:
     """List the networks, or show one's layers, shapes, parameters and connections."""
     from striate.models import CATALOGUE, layer_table

@@ -3,11 +3,13 @@
 import inspect
 import os
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
 
 from typer import Argument, Option
 
 from striate.errors import StriateError
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def panel(name: str, text: str) -> Any:
@@ -33,6 +35,27 @@ LabelColumn = Annotated[str | None, panel("Tables", "The column of labels.")]
 SourceColumn = Annotated[str | None, panel("Tables", "The column, or file suffix, to translate from.")]
 TargetColumn = Annotated[str | None, panel("Tables", "The column, or file suffix, to translate into.")]
 Sheet = Annotated[str | None, panel("Tables", "The sheet of a workbook.")]
+
+
+class Tables(TypedDict, total=False):
+    path: PathColumn
+    text: TextColumns
+    label: LabelColumn
+    source: SourceColumn
+    target: TargetColumn
+    sheet: Sheet
+
+
+def with_group(command: Command) -> Command:
+    """Show Typer `**name: Unpack[Group]` as the group's options, each None unless it is given."""
+    signature = inspect.signature(command)
+    *own, rest = signature.parameters.values()
+    group = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in get_type_hints(get_args(rest.annotation)[0], include_extras=True).items()
+    ]
+    command.__signature__ = signature.replace(parameters=own + group)  # type: ignore[attr-defined]
+    return command
 
 
 def chosen(**options: Any) -> dict[str, Any]:
