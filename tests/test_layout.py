@@ -11,6 +11,7 @@ ROOT = Path(striate.__file__).parent
 ORDER = [
     *(
         "__version__",
+        "engine",
         "errors",
         "output",
         "notices",
@@ -43,7 +44,7 @@ def test_imports_point_one_way_and_the_engine_stands_alone():
     edges = {(part, name[1]) for part, name in imports() if name[0] == "striate" and name[1:]}
     edges = {(part, other) for part, other in edges if part != other}
     assert ("tasks", "training") in edges
-    assert not {edge for edge in edges if "engine" in edge}
+    assert not {other for part, other in edges if part == "engine"}
     assert not {(part, other) for part, other in edges if ORDER.index(other) > ORDER.index(part)}
 
 

@@ -9,7 +9,7 @@ from torch import fx
 from .codegen.target import UnsupportedError, host
 from .graph.examples import foreign, tensors
 from .graph.partition import Partition, is_heavy, replace_run
-from .runtime.region import Region, notice
+from .runtime.region import Region, hide_backward_from_dynamo, notice
 from .runtime.threads import parallel_for
 
 # Dynamo's default of 8 is shared by all `nn.Sequential` models of a process, and then it runs them eagerly.
@@ -37,5 +37,6 @@ def backend(module: fx.GraphModule, example_inputs: Sequence[Any], **options: An
     """`options` are `torch.compile`'s `mode` and `options`, which are Inductor's and mean nothing here."""
     config = torch._dynamo.config
     config.recompile_limit = max(config.recompile_limit, RECOMPILE_LIMIT)
+    hide_backward_from_dynamo()
     rewrite(module)
     return module.forward

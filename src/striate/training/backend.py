@@ -31,20 +31,20 @@ class Backend:
     def prepare(self, network: nn.Module) -> Forward:
         """Move the network, in place, and return what to call."""
         network.to(self.device)
-        if self.engine == "striate":
+        if self.engine == "torch":
+            return network.to(memory_format=self._layout)  # type: ignore[call-overload]
+        if self.foreign:
             return torch.compile(network, backend="striate")
-        return network.to(memory_format=self._layout)  # type: ignore[call-overload]
+        from striate.engine.tracing import traced  # small jobs need not wait for LLVM
+
+        return traced(network)
 
     def place(self, images: Tensor) -> Tensor:
         # One channel passes for either layout, so only a copy is sure to have this one's strides.
         return images.to(self.device, memory_format=self._layout, copy=True)
 
     def of_any_length(self, texts: Tensor) -> Tensor:
-        """Move a batch of texts, and have one captured graph serve all their lengths."""
-        texts = texts.to(self.device)
-        if self.engine == "striate":
-            torch._dynamo.maybe_mark_dynamic(texts, 1)
-        return texts
+        return texts.to(self.device)
 
     @property
     def _layout(self) -> torch.memory_format:

@@ -67,7 +67,7 @@ class Target:
 
     def assemble(self, module: ir.Module) -> bytes:
         """The module, optimised, as an object file."""
-        module.triple, machine = self.triple, self.machine()
+        module.triple, machine = self.triple, _shared_machine(self)
         parsed = llvm.parse_assembly(str(module))
         parsed.data_layout = str(machine.target_data)
         # Kernels arrive vectorised and unrolled, so LLVM's full pipeline would only double the wait.
@@ -77,6 +77,9 @@ class Target:
         passes.add_simplify_cfg_pass()
         passes.run(parsed, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
         return machine.emit_object(parsed)
+
+
+_shared_machine = functools.cache(Target.machine)  # a new one takes milliseconds to set itself up
 
 
 def host() -> Target:

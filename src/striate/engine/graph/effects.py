@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._subclasses import FakeTensor
 from torch.utils._pytree import tree_leaves
 
-from .examples import example, tensors
+from .examples import example, is_ordinary, tensors
 
 _RESHAPING = {"squeeze_", "unsqueeze_", "transpose_", "t_", "swapaxes_", "swapdims_", "as_strided_"}
 _RESHAPING |= {"resize_", "resize_as_", "set_"}
@@ -47,7 +46,7 @@ def storages(*nodes: fx.Node) -> set[int]:
         node.meta.get("aliases", {}).get(storage := it.untyped_storage()._cdata, storage)
         for node in nodes
         for it in tensors(node)
-        if type(it) is FakeTensor and it.layout == torch.strided
+        if is_ordinary(it)
     }
 
 

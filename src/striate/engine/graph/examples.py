@@ -38,9 +38,13 @@ def concrete(number: Any) -> Any:
     return number.node.hint
 
 
+def is_ordinary(tensor: torch.Tensor) -> bool:
+    return type(tensor) in (FakeTensor, torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+
+
 def foreign(tensor: torch.Tensor, target: Target) -> str | None:
     """What about a tensor keeps it from the engine."""
-    if type(tensor) is not FakeTensor or tensor.layout != torch.strided or tensor.is_neg():
+    if not is_ordinary(tensor) or tensor.is_neg():
         return "a special kind of tensor"
     if tensor.device.type != "cpu":
         return f"tensors on {tensor.device.type}"
@@ -52,18 +56,30 @@ def foreign(tensor: torch.Tensor, target: Target) -> str | None:
 
 
 def rehearse(node: fx.Node, target: Target) -> list[fx.Node]:
-    """Translate one call alone. Gives the inputs that it updates, or raises `UnsupportedError`."""
+    """Gives the inputs that a call updates, or raises `UnsupportedError` if the engine cannot take it."""
     require(find(node), "an operation that the engine does not have")
-    sources, results = node.all_input_nodes, tensors(node)
+    results = tensors(node)
     if node.target in (torch.max, "max"):
         require(all(takes_field(user, "values") for user in node.users), "the positions of maxima")
         results = results[:1]
-    elif takes_field(node, "values") and sources[0].target in (torch.max, "max"):
+    elif takes_field(node, "values") and node.all_input_nodes[0].target in (torch.max, "max"):
         return []
+    _require_native(results, target)
+    operands, updated = translated_alone(node, target)
+    shapes = [it.shape for it in tree_leaves(operands) if isinstance(it, Operand)]
+    require(shapes == [tuple(map(concrete, tensor.shape)) for tensor in results], "an unusual shape")
+    return updated
+
+
+def translated_alone(node: fx.Node, target: Target) -> tuple[Any, list[fx.Node]]:
+    """What a call's rule makes of its inputs' examples, and the inputs that it updates."""
+    sources, builder, owners = node.all_input_nodes, Builder(target, 1), {}
     given = tensors(*sources[node.target is torch.nn.functional.embedding :])
-    for tensor in results + [it for it in given if it.dtype is not torch.bool or type(it) is not FakeTensor]:
-        require(not (reason := foreign(tensor, target)), reason or "")
-    builder, owners = Builder(target, 1), {}
+    _require_native([it for it in given if it.dtype is not torch.bool or not is_ordinary(it)], target)
+    require(
+        all(tensors(source) or is_number(source) for source in sources),
+        "an argument that is no tensor or number",
+    )
 
     def stand_in(source: fx.Node, value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
@@ -71,14 +87,13 @@ def rehearse(node: fx.Node, target: Target) -> list[fx.Node]:
         owners[builder.slots] = source
         return builder.tensor([*map(concrete, value.shape)], [*map(concrete, value.stride())], value.dtype)
 
-    require(
-        all(tensors(source) or is_number(source) for source in sources),
-        "an argument that is no tensor or number",
-    )
     values = {source: tree_map(partial(stand_in, source), _plain(example(source))) for source in sources}
-    shapes = [it.shape for it in tree_leaves(call(node, values)) if isinstance(it, Operand)]
-    require(shapes == [tuple(map(concrete, tensor.shape)) for tensor in results], "an unusual shape")
-    return [owners[slot_of(store.view)] for store in builder.updates]
+    return call(node, values), [owners[slot_of(store.view)] for store in builder.updates]
+
+
+def _require_native(given: list[torch.Tensor], target: Target) -> None:
+    for tensor in given:
+        require(not (reason := foreign(tensor, target)), reason or "")
 
 
 def _plain(value: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 
 def k_max(input: Tensor, k: int, dim: int) -> Tensor:
@@ -79,6 +78,8 @@ def _join_channel_shuffle(node: fx.Node) -> None:
             chain.append(earlier)
         elif names != ["contiguous"]:
             return
+    from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq  # imports SymPy
+
     *_, exchange, split = chain
     source = split.all_input_nodes[0]
     before, grouped, after = (it.meta["example_value"].shape for it in (source, split, node))

@@ -75,6 +75,12 @@ class Region:
         return program
 
 
+@functools.cache
+def hide_backward_from_dynamo() -> None:
+    """Compiled code may call `backward`. A decorator would import Dynamo for those who never use it."""
+    Native.backward = staticmethod(torch.compiler.disable(Native.backward))  # type: ignore[method-assign]
+
+
 def _layouts(tensors: Sequence[Tensor]) -> list[object]:
     return [(it.shape, it.stride(), it.dtype) for it in tensors]
 
@@ -92,7 +98,6 @@ class Native(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *deltas: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError(
