@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -16,7 +17,7 @@ from torch import nn
 from striate import engine
 from striate.engine.codegen import target
 from striate.engine.codegen.stage import Stage
-from striate.engine.runtime import cache, program, region
+from striate.engine.runtime import assembly, cache, program, region
 from striate.engine.runtime.pool import Pool
 
 
@@ -139,7 +140,7 @@ class Cached:
             return Nothing().module(name, cpu)
 
         self.monkeypatch.setattr(cache, "_addresses", {})
-        assert cache.function_address("nothing", emit, cpu or target.host())
+        assert cache.function_addresses({"nothing": emit}, cpu or target.host())["nothing"]
         return self.compilations
 
 
@@ -190,14 +191,16 @@ def test_kernels_compile_for_other_cpus(cpu, monkeypatch):
     """And call nothing: a multiply-add that LLVM could not select would become a call to the C library."""
     listings = []
 
-    def compile_only(self, _):
+    def compile_only(self, *_):
         for stage in self.stages:
             module = stage.module("kernel", cpu)
-            assert cpu.assemble(module)
+            module.triple = cpu.triple
+            assert cpu.assemble(str(module))
             listings.append(cpu.machine().emit_assembly(llvm.parse_assembly(str(module))))
 
     monkeypatch.setenv("STRIATE_ISA", cpu.isa)
-    monkeypatch.setattr(program.Pass, "compile", compile_only)
+    monkeypatch.setattr(program, "function_addresses", lambda *_: None)
+    monkeypatch.setattr(program.Pass, "link", compile_only)
     monkeypatch.setattr(program.Pass, "run", lambda *_: None)
     Compiled(nn.Sequential(network(), nn.Dropout(), nn.Flatten(), nn.Linear(144, 3)))(variable(2, 16, 8, 8))
     text = "".join(listings)
@@ -253,3 +256,17 @@ def test_frozen_weights_and_constant_inputs_cost_no_gradient():
     with engine.profile() as stages:
         torch.compile(model, backend="striate")(torch.randn(2, 4, 9, 9)).sum().backward()
     assert {label.split()[1] for label in stages if label.startswith("backward")} == {"2"}
+
+
+@pytest.mark.parametrize("python", [sys.executable, shutil.which("false") or "none", "no such program"])
+def test_other_processes_assemble_the_same_code_and_are_not_relied_on(python, monkeypatch):
+    cpu = target.host()
+    sources = [str(Nothing().module(f"kernel_{number}", cpu)) for number in range(9)]
+    expected, here = [cpu.assemble(source) for source in sources], []
+    assemble = target.Target.assemble
+    monkeypatch.setattr(target.Target, "assemble", lambda *given: here.append(1) or assemble(*given))
+    works = python == sys.executable
+    monkeypatch.setattr(sys, "executable", python)
+    torch.set_num_threads(2)
+    assert assembly.assemble_all(iter(sources), len(sources), cpu) == expected
+    assert len(here) == (0 if works else 9)

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 import striate
 from striate import StriateError
+from striate.training import model_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -91,3 +92,12 @@ def test_a_run_of_format_1_resumes(train, tmp_path):
     kept = train(*job, resume=True).network.state_dict()
     assert torch.equal(kept["1.weight"], load_file(FIXTURES / "format-1-run.safetensors")["network/1.weight"])
     assert train(*job, resume=True, epochs=3).results["epochs"] == 3
+
+
+def test_a_file_takes_tied_and_strided_tensors_and_gets_the_usual_permissions(tmp_path):
+    weight = torch.arange(6.0).view(2, 3)
+    tensors = {"a": weight, "tied": weight, "row": weight[1], "turned": weight.clone().T}
+    model_file.write_file(path := tmp_path / "model.safetensors", {}, tensors)
+    torch.testing.assert_close(model_file.read_file(path)[1], tensors)
+    (other := tmp_path / "other").touch()
+    assert path.stat().st_mode == other.stat().st_mode

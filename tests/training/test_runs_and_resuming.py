@@ -1,15 +1,15 @@
 import csv
-import errno
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
+from safetensors import SafetensorError
 
 import striate
 from striate import StriateError
 from striate.tasks.classify.images.task import ClassifyImages
+from striate.training import model_file
 from striate.training.optimizers import Optimizer
 
 
@@ -122,15 +122,15 @@ def test_two_runs_cannot_share_a_folder(train, bars_folder, tmp_path, monkeypatc
 
 
 def test_a_full_disk_leaves_the_last_good_files(train, bars_folder, bars_run, tmp_path, monkeypatch):
-    run, write = shutil.copytree(bars_run, tmp_path / "run"), Path.write_bytes
+    run = shutil.copytree(bars_run, tmp_path / "run")
 
-    def write_half(path, content):
-        write(path, content[: len(content) // 2])
+    def write_half(tensors, path, metadata):
+        path.write_bytes(b"half")
         assert files(bars_run).items() <= files(run).items()  # what a kill at this moment would leave
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise SafetensorError("I/O error: No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
-    with pytest.raises(OSError, match="No space"):
+    monkeypatch.setattr(model_file, "save_file", write_half)
+    with pytest.raises(StriateError, match=r"model.safetensors could not be written.*No space"):
         train(bars_folder, out=run, resume=True, epochs=9)
     assert files(run) == files(bars_run)
 

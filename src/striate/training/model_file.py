@@ -1,13 +1,14 @@
 """The model file: safetensors, with a JSON header under one metadata key. Nothing in it is ever run."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from striate import __version__
@@ -26,7 +27,13 @@ def locate(path: Path) -> Path:
 def write_file(path: Path, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
     metadata = json.dumps({"format": FORMAT, "written_by": __version__, **header}, allow_nan=False)
     with replacing(path) as partial:
-        partial.write_bytes(save(snapshot(tensors), {"striate": metadata}))
+        partial.touch()
+        mode = partial.stat().st_mode  # safetensors would let only the owner read it
+        try:
+            save_file(_as_stored(tensors), partial, {"striate": metadata})
+        except SafetensorError as error:
+            raise StriateError(f"{path} could not be written: {error}") from None
+        partial.chmod(mode)
 
 
 def read_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -47,10 +54,17 @@ def read_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copy tensors into the form that a file holds: contiguous, on the CPU, sharing no memory."""
-    layout = torch.contiguous_format
+    return _as_stored(tensors, copy=True)
+
+
+def _as_stored(tensors: Mapping[str, Tensor], copy: bool = False) -> dict[str, Tensor]:
+    """In the form that a file holds: contiguous, on the CPU, sharing no memory."""
+    owners = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
     return {
-        name: tensor.detach().to("cpu", copy=True, memory_format=layout) for name, tensor in tensors.items()
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        if copy or not tensor.is_contiguous() or owners[tensor.untyped_storage().data_ptr()] > 1
+        else tensor.detach().cpu()
+        for name, tensor in tensors.items()
     }
 
 

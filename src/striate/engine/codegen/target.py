@@ -2,10 +2,11 @@
 
 import functools
 import os
+import pickle
+import sys
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
-from llvmlite import ir
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -65,11 +66,10 @@ class Target:
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(cpu=self.cpu, features=self.features, opt=2, jit=True)
 
-    def assemble(self, module: ir.Module) -> bytes:
-        """The module, optimised, as an object file."""
-        module.triple, machine = self.triple, _shared_machine(self)
-        parsed = llvm.parse_assembly(str(module))
-        parsed.data_layout = str(machine.target_data)
+    def assemble(self, source: str) -> bytes:
+        """A module's IR, optimised, as an object file."""
+        parsed, machine = llvm.parse_assembly(source), _shared_machine(self)
+        parsed.triple, parsed.data_layout = self.triple, str(machine.target_data)
         # Kernels arrive vectorised and unrolled, so LLVM's full pipeline would only double the wait.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -104,3 +104,10 @@ def _host(isa: str) -> Target:
     if isa == "avx2":
         features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
     return Target(isa or usable[0], triple, llvm.get_host_cpu_name(), features.flatten())
+
+
+if __name__ == "__main__":  # as one of the processes of `runtime.assembly`
+    while sys.stdin.buffer.peek():
+        fields, source = pickle.load(sys.stdin.buffer)
+        sys.stdout.buffer.write(pickle.dumps(Target(*fields).assemble(source)))
+        sys.stdout.buffer.flush()

@@ -7,7 +7,7 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
 
 import llvmlite
@@ -16,6 +16,9 @@ import platformdirs
 from llvmlite import ir
 
 from ..codegen.target import Target
+from .assembly import assemble_all
+
+Emit = Callable[[str, Target], ir.Module]  # builds a function under a given name
 
 CHECKSUM = hashlib.sha256().digest_size
 
@@ -60,29 +63,40 @@ def _write(name: str, code: bytes) -> None:
             Path(aside, name).replace(folder() / name)
 
 
-def _compile(name: str, emit: Callable[[str, Target], ir.Module], target: Target) -> bytes:
-    """Collects the IR once it is dead. While it grew, it would set off scans of PyTorch's whole heap."""
+def _compile(emitters: Mapping[str, Emit], target: Target) -> list[bytes]:
+    """Collects each IR once it is dead. While it grew, it would set off scans of PyTorch's whole heap."""
     collecting = gc.isenabled()
+
+    def sources() -> Iterator[str]:
+        for name, emit in emitters.items():
+            yield str(emit(name, target))
+            if collecting:
+                gc.collect(0)
+
     gc.disable()
     try:
-        return target.assemble(emit(name, target))
+        return assemble_all(sources(), len(emitters), target)
     finally:
         if collecting:
-            gc.collect(0)
             gc.enable()
 
 
-def function_address(key: Hashable, emit: Callable[[str, Target], ir.Module], target: Target) -> int:
-    """The address of the function that `key` identifies. `emit` builds it under a given name."""
+def function_addresses(emitters: Mapping[Hashable, Emit], target: Target) -> dict[Hashable, int]:
+    """The address of the function that each key identifies."""
     with _lock:
-        if (target, key) not in _addresses:
-            name = (
-                "striate_" + hashlib.sha256(repr((engine_version(), target, key)).encode()).hexdigest()[:32]
-            )
-            if (code := _read(name)) is None:
-                _write(name, code := _compile(name, emit, target))
-            linker = _linker(target)
+        keys = {
+            "striate_" + hashlib.sha256(repr((engine_version(), target, key)).encode()).hexdigest()[:32]: key
+            for key in emitters
+            if (target, key) not in _addresses
+        }
+        objects = {name: code for name in keys if (code := _read(name))}
+        missing = {name: emitters[key] for name, key in keys.items() if name not in objects}
+        for name, code in zip(missing, _compile(missing, target), strict=True):
+            _write(name, code)
+            objects[name] = code
+        linker = _linker(target)
+        for name, code in objects.items():
             linker.add_object_file(llvm.ObjectFileRef.from_data(code))
             linker.finalize_object()
-            _addresses[target, key] = linker.get_function_address(name)
-        return _addresses[target, key]
+            _addresses[target, keys[name]] = linker.get_function_address(name)
+        return {key: _addresses[target, key] for key in emitters}

@@ -3,7 +3,7 @@
 import itertools
 import time
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import cast
 
 import torch
@@ -13,7 +13,7 @@ from ..codegen.target import Target
 from ..graph.memory import FIRST_TENSOR, place
 from ..graph.operand import Operand
 from ..graph.plan import Layout, Plan
-from .cache import function_address
+from .cache import function_addresses
 from .pool import POOL
 from .threads import driver, parallel_for
 
@@ -30,13 +30,9 @@ class Pass:
             [it.block for it in arguments if isinstance(it, Address)] for _, arguments in self.parts
         ]
 
-    def compile(self, target: Target) -> None:
+    def link(self, functions: Mapping[Hashable, int], target: Target) -> None:
         records = [
-            [
-                function_address(key, stage.module, target),
-                cast(int, stage.tasks),
-                *itertools.chain(*map(words, arguments)),
-            ]
+            [functions[key], cast(int, stage.tasks), *itertools.chain(*map(words, arguments))]
             for stage, (key, arguments) in zip(self.stages, self.parts, strict=True)
         ]
         starts = itertools.accumulate(map(len, records[:-1]), initial=len(records))
@@ -76,8 +72,13 @@ class Program:
         self._kept = [slot for slot in range(self._given) if slot in read_again]
 
     def compile(self, target: Target) -> None:
-        self._forward.compile(target)
-        self._backward.compile(target)
+        passes = self._forward, self._backward
+        emitters = {
+            key: stage.module for it in passes for stage, (key, _) in zip(it.stages, it.parts, strict=True)
+        }
+        functions = function_addresses(emitters, target)
+        for it in passes:
+            it.link(functions, target)
 
     def forward(self, inputs: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
         """The outputs, and what `backward` will need."""

@@ -12,7 +12,7 @@ from ..codegen.kernel import TASK_FUNCTION, Kernel
 from ..codegen.scalars import I64
 from ..codegen.target import Target, UnsupportedError
 from ..codegen.vectors import I32, POINTER
-from .cache import function_address
+from .cache import function_addresses
 
 PARALLEL_FOR = ir.FunctionType(I32, [I64, I64, I64, POINTER, POINTER])
 
@@ -53,4 +53,4 @@ def _emit_driver(name: str, target: Target) -> ir.Module:
 @functools.cache
 def driver(target: Target) -> Callable[[int, int, int], None]:
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
-    return signature(function_address("driver", _emit_driver, target))
+    return signature(function_addresses({"driver": _emit_driver}, target)["driver"])
