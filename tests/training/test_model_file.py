@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +103,9 @@ def test_a_file_takes_tied_and_strided_tensors_and_gets_the_usual_permissions(tm
     torch.testing.assert_close(model_file.read_file(path)[1], tensors)
     (other := tmp_path / "other").touch()
     assert path.stat().st_mode == other.stat().st_mode
+
+
+def test_loading_does_not_import_dynamo(train, bars_folder, tmp_path):
+    train(bars_folder, "lenet5", out=tmp_path, epochs=1)
+    program = "import sys, striate; striate.load(sys.argv[1]); assert 'torch._dynamo' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

@@ -7,8 +7,10 @@ the whitening of 2 x 2 patches, and the high learning rate of the batch-norm bia
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .architecture import Architecture, Recipe
@@ -18,10 +20,10 @@ _WIDTHS = (64, 256, 256)
 _MOMENTUM = 0.4  # of the running statistics, which must keep up with a short run
 
 
-def _cosine_basis(length: int) -> Tensor:
+def _cosine_basis(length: int) -> NDArray[np.float64]:
     """The orthonormal discrete cosine transform, a frequency a row."""
-    steps = torch.arange(length)
-    return F.normalize(torch.cos(torch.pi / length * torch.outer(steps, steps + 0.5)))
+    waves = np.cos(np.pi / length * np.outer(steps := np.arange(length), steps + 0.5))
+    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
 
 
 class PatchSpectrum(nn.Module):
@@ -36,8 +38,8 @@ class PatchSpectrum(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         space, colour = _cosine_basis(2), _cosine_basis(channels)
-        basis = torch.einsum("ai,bj,ck->abcijk", colour, space, space).flatten(0, 2)
-        self.register_buffer("kernels", torch.cat([basis, -basis]))
+        basis = np.einsum("ai,bj,ck->abcijk", colour, space, space).reshape(-1, channels, 2, 2)
+        self.register_buffer("kernels", torch.tensor(np.concatenate([basis, -basis]), dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv2d(x, self.kernels)

@@ -58,7 +58,7 @@ class CombinationConvolution(Convolution):
         check_range("prune_below", prune_below, 0, 1)
         self.measure, self.sparsity, self.prune_below = measure, sparsity, prune_below
         # Random, because equal shares would make all outputs alike, and every penalty is flat there.
-        self.logits = nn.Parameter(torch.randn(out_channels, in_channels, *[1] * self.axes))
+        self.logits = nn.Parameter(torch.empty(out_channels, in_channels, *[1] * self.axes).normal_())
 
     def shares(self, pruned: bool = False) -> Tensor:
         """The combination weights, shaped (outputs, inputs, 1, ...) to multiply the kernels."""

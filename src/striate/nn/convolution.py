@@ -48,7 +48,8 @@ class Convolution(nn.Module):
 
         # Uniform with variance 1 / fan-in, so that a unit's input starts with variance 1.
         bound = (3 / (torch.tensor(fan_in) * math.prod(self.kernel_size))).sqrt().view(-1, *[1] * self.axes)
-        self.weight = nn.Parameter(torch.empty(*kernels, *self.kernel_size).uniform_(-1, 1) * bound)
+        self.weight = nn.Parameter(torch.empty(*kernels, *self.kernel_size).uniform_(-1, 1))
+        self.weight.data.mul_(bound)
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def kernels(self) -> Tensor:

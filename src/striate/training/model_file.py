@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from striate import __version__
 from striate.errors import StriateError
@@ -68,11 +69,25 @@ def _as_stored(tensors: Mapping[str, Tensor], copy: bool = False) -> dict[str, T
     }
 
 
+class _Uninitialised(TorchFunctionMode):
+    """Skips the random starts of weights, and arithmetic on the meta device, which imports Dynamo."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = function.__name__, kwargs or {}
+        if function is torch.tensor and torch.empty(0).is_meta:
+            kwargs["device"] = "cpu"  # its values are in memory already
+        if name.endswith("_") and not name.endswith(("__", "grad_")):
+            tensor = args[0] if args else kwargs["tensor"]
+            if tensor.is_meta or name.endswith(("normal_", "uniform_")):
+                return tensor
+        return function(*args, **kwargs)
+
+
 def build_for(tensors: Mapping[str, Tensor], build: Callable[[], nn.Module]) -> nn.Module:
     """Build a network and fill it, once a dry run has shown that it is no larger than the file."""
-    with torch.device("meta"):
+    with torch.device("meta"), _Uninitialised():
         check_fit(build(), tensors)
-    with torch.random.fork_rng([]):
+    with torch.random.fork_rng([]), _Uninitialised():
         network = build()
     network.load_state_dict(tensors)
     return network

@@ -1,5 +1,6 @@
 """What a kernel needs to know about a CPU, and the step from LLVM's IR to machine code."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -107,7 +108,8 @@ def _host(isa: str) -> Target:
 
 
 if __name__ == "__main__":  # as one of the processes of `runtime.assembly`
-    while sys.stdin.buffer.peek():
-        fields, source = pickle.load(sys.stdin.buffer)
-        sys.stdout.buffer.write(pickle.dumps(Target(*fields).assemble(source)))
-        sys.stdout.buffer.flush()
+    with contextlib.suppress(EOFError):
+        while True:
+            fields, source = pickle.load(sys.stdin.buffer)
+            sys.stdout.buffer.write(pickle.dumps(Target(*fields).assemble(source)))
+            sys.stdout.buffer.flush()
