@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -52,7 +53,7 @@ def lenet5(channels: int = 1, size: int = 28, classes: int = 10, learned: bool =
         squash5=ScaledTanh(),
         F6=_dense(120, FEATURES),
         squash6=ScaledTanh(),
-        output=RBF(prototypes(classes)),
+        output=RBF(prototypes(classes)).to(torch.get_default_device()),
     )
 
 

@@ -29,4 +29,4 @@ def prototypes(classes: int) -> Tensor:
     codes = [[pixel == "#" for pixel in "".join(picture)] for picture in zip(*rows, strict=True)]
     generator = random.Random(0)
     codes += [[generator.random() < 0.5 for _ in range(FEATURES)] for _ in range(classes - len(codes))]
-    return torch.tensor(codes[:classes]) * 2.0 - 1.0
+    return torch.tensor(codes[:classes], device="cpu") * 2.0 - 1.0

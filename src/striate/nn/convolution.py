@@ -47,9 +47,9 @@ class Convolution(nn.Module):
         self.padding = tuple({"narrow": 0, "wide": m - 1, "equal": m // 2}[mode] for m in self.kernel_size)
 
         # Uniform with variance 1 / fan-in, so that a unit's input starts with variance 1.
-        bound = (3 / (torch.tensor(fan_in) * math.prod(self.kernel_size))).sqrt().view(-1, *[1] * self.axes)
+        bound = (3 / (torch.tensor(fan_in, device="cpu") * math.prod(self.kernel_size))).sqrt()
         self.weight = nn.Parameter(torch.empty(*kernels, *self.kernel_size).uniform_(-1, 1))
-        self.weight.data.mul_(bound)
+        self.weight.data.mul_(bound.view(-1, *[1] * self.axes).to(self.weight.device))
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def kernels(self) -> Tensor:

@@ -70,12 +70,10 @@ def _as_stored(tensors: Mapping[str, Tensor], copy: bool = False) -> dict[str, T
 
 
 class _Uninitialised(TorchFunctionMode):
-    """Skips the random starts of weights, and arithmetic on the meta device, which imports Dynamo."""
+    """Skips the random starts of weights, and any filling on the meta device, which imports Dynamo."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = function.__name__, kwargs or {}
-        if function is torch.tensor and torch.empty(0).is_meta:
-            kwargs["device"] = "cpu"  # its values are in memory already
         if name.endswith("_") and not name.endswith(("__", "grad_")):
             tensor = args[0] if args else kwargs["tensor"]
             if tensor.is_meta or name.endswith(("normal_", "uniform_")):
