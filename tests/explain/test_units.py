@@ -5,11 +5,14 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import squareform
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
+from sklearn.manifold._t_sne import _joint_probabilities
 from torch import nn
 
 from striate import explain, models
+from striate.explain.neighbour_maps import _affinities
 from striate.models import TEXT_ARCHITECTURES
 
 
@@ -93,14 +96,25 @@ def test_hidden_features_are_what_the_classifier_reads():
     torch.testing.assert_close(model.fc(explain.hidden_features(model, images)), model(images))
 
 
-def test_the_map_keeps_neighbours_together():
+def test_the_map_keeps_neighbours_together_as_well_as_scikit_learns(monkeypatch):
     features = torch.tensor(load_digits().data[:200])
-    points = explain.tsne(features)
-    assert trustworthiness(features, points) > 0.97
-    assert points.min() > -1e-6 and points.max() < 1 + 1e-6
+    exact = explain.tsne(features, steps=250)
+    monkeypatch.setattr("striate.explain.neighbour_maps._MOST_EXACT", 0)
+    assert trustworthiness(features, exact) > trustworthiness(features, explain.tsne(features)) - 0.003 > 0.97
+    assert exact.min() > -1e-6 and exact.max() < 1 + 1e-6
 
 
-@pytest.mark.parametrize("features", [torch.rand(1, 5), torch.rand(3, 1), torch.ones(9, 4), torch.rand(6, 1)])
+@pytest.mark.parametrize("scale", [1e-2, 1, 1e2])
+def test_the_maps_affinities_are_scikit_learns(scale):
+    features = scale * torch.randn(91, 5, generator=torch.Generator().manual_seed(0))
+    expected = squareform(_joint_probabilities(torch.cdist(features, features).square().numpy(), 30, 0))
+    torch.testing.assert_close(_affinities(features).double(), torch.tensor(expected), rtol=0.01, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [torch.rand(1, 5), torch.rand(3, 1), torch.ones(9, 4), torch.rand(6, 1), torch.eye(2).repeat(99, 1)],
+)
 def test_few_or_equal_samples_get_a_map(features):
     points = explain.tsne(features)
     assert points.shape == (len(features), 2) and points.isfinite().all()

@@ -4,8 +4,9 @@ from . import pictures
 from .activation_maps import grad_cam
 from .deconvolution import deconvnet
 from .dreams import dream
-from .features import feature_maps, hidden_features, tsne
+from .features import feature_maps, hidden_features
 from .fooling import Fooling, fooling_images
+from .neighbour_maps import tsne
 from .occlusion_maps import occlusion
 from .patches import Patch, strongest_patches
 from .perturbations import Adversarial, fgsm, pgd, robustness, smallest_perturbation

@@ -182,7 +182,7 @@ class Reviewer(Generic[S]):
                     for place, answer in zip(places.tolist(), model.classes.decide(scores), strict=True):
                         sample = self._sample(sets[split], split, place)
                         samples.append(replace(sample, answer=spelled(model, answer)))
-        places = explain.tsne(torch.cat(features)).tolist()
+        places = explain.tsne(torch.cat(features), steps=250).tolist()
         return [(x, y, kind, sample) for (x, y), kind, sample in zip(places, kinds, samples, strict=True)]
 
 
