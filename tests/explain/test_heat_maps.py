@@ -80,6 +80,17 @@ def test_occlusion_does_under_half_the_arithmetic_of_whole_passes():
     assert sum(work) < 0.55 * 13**2 * one_pass.get_total_flops() / 2
 
 
+def test_occlusion_keeps_clear_of_the_dispatcher_and_its_imports(monkeypatch):
+    dispatch, asked = Variants.__torch_dispatch__, []
+    monkeypatch.setattr(
+        Variants, "__torch_dispatch__", lambda *call: asked.append(call[0]) or dispatch(*call)
+    )
+    for name in ("small", "lenet5", "mobilenetv2"):
+        model = explain.Normalised(network(name, 3, 32), [0.5], [0.2], channels_last=True)
+        explain.occlusion(model, torch.rand(1, 3, 32, 32), window=8, stride=8)
+    assert asked and not any(isinstance(function, torch._ops.OpOverload) for function in asked)
+
+
 class Skip(nn.Module):
     def __init__(self, in_place):
         super().__init__()
@@ -93,6 +104,13 @@ class ThroughAView(nn.Module):
     def forward(self, x):
         x[:, 1].neg_()
         return x
+
+
+class Aliases(nn.Module):
+    def forward(self, x):
+        same, copy, other = x.to(x.dtype), x.clone(), (-x).contiguous(memory_format=torch.channels_last)
+        x += 1
+        return (1 - same) * copy + other.mul_(2) / x.size(1) + x.max()
 
 
 class ByPosition(nn.Module):
@@ -116,15 +134,17 @@ layers = st.one_of(
     st.builds(
         nn.MaxPool2d, st.integers(2, 3), pairs, st.integers(0, 1), st.integers(1, 2), ceil_mode=st.booleans()
     ),
+    st.builds(nn.Conv2d, st.just(4), st.just(4), pairs, padding=st.sampled_from(["same", "valid"])),
     st.builds(nn.MaxPool2d, st.just(2)),
     st.builds(Skip, st.booleans()),
     st.builds(nn.ReLU, st.booleans()),
     st.builds(nn.BatchNorm2d, st.just(4), track_running_stats=st.booleans()),
     st.builds(nn.AvgPool2d, st.just(2)),
-    *map(st.builds, (nn.Tanh, nn.PReLU, ThroughAView, ByPosition)),
+    *map(st.builds, (nn.Tanh, nn.PReLU, nn.Dropout, nn.ReLU6, ThroughAView, ByPosition, Aliases)),
 )
 
 
+@pytest.mark.filterwarnings("ignore:Using padding=.same.")
 @settings(max_examples=200)
 @given(st.lists(layers, min_size=1, max_size=4), st.integers(0, 2**16), st.booleans())
 def test_variants_give_what_whole_images_give(stack, seed, channels_last):

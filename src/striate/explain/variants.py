@@ -4,14 +4,20 @@ A local layer spreads a change only a little. So the image itself goes through o
 only the window that the change has reached. The first operation that is not local gets the whole batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-aten = torch.ops.aten
+Function = Callable[..., Any]
+Pair = int | tuple[int, ...]
+
+# These usually read no values: properties, sizes, and what has nothing to do in evaluation.
+_IDLE = {"__get__", "__len__", "dim", "size", "to", "float", "dropout", "dropout2d"}
 _LARGEST_SHARE = 0.9  # of a map; a larger window saves less than cutting it out costs
 
 
@@ -27,11 +33,8 @@ class Variants(Tensor):
     _whole: Tensor | None
 
     def __new__(cls, common: Tensor, spans: Tensor, windows: Tensor) -> Self:
-        with torch.device("meta"):
-            layout = torch.empty(len(spans), *common.shape[1:], memory_format=_layout(common))
-        self: Any = Tensor._make_wrapper_subclass(
-            cls, layout.shape, layout.stride(), dtype=common.dtype, device=common.device
-        )
+        shape = len(spans), *common.shape[1:]
+        self: Any = Tensor._make_wrapper_subclass(cls, shape, dtype=common.dtype, device=common.device)
         self.common, self.spans, self.windows, self._whole = common, spans, windows, None
         return self
 
@@ -67,15 +70,19 @@ class Variants(Tensor):
             self._whole = self.cut(rows, columns).clone(memory_format=_layout(self.common))
         return self._whole
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    @classmethod
+    def __torch_function__(cls, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Calls are caught here, because the first to reach the dispatcher costs half a second of imports."""
+        kwargs = kwargs or {}
+        with torch._C.DisableTorchFunctionSubclass():
+            if args and _is_open(args[0]) and (result := _locally(function, args, kwargs)) is not None:
+                return result
+            return cls.__torch_dispatch__(function, types, args, kwargs)
 
     @classmethod
-    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        kwargs = kwargs or {}
-        if _is_open(args[0]) and (result := _locally(op, args, kwargs)) is not None:
-            return result
-        args, kwargs = tree_map_only(cls, cls.whole, (args, kwargs))
-        return op(*args, **kwargs)
+    def __torch_dispatch__(cls, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        args, kwargs = tree_map_only(cls, cls.whole, (args, kwargs or {}))
+        return function(*args, **kwargs)
 
 
 def frames(spans: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -89,36 +96,60 @@ def frames(spans: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
     return along(0), along(1)
 
 
-def _locally(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """The operation's result as variants, or None if it is not known to be local."""
-    maps = args[0]
-    if torch.Tag.pointwise in op.tags and torch.Tag.nondeterministic_seeded not in op.tags:
-        return _pointwise(op, args, kwargs)
-    if any(isinstance(argument, Variants) for argument in args[1:]):
+def _locally(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The function's result, without making the whole batch; or None if it is not known to be local."""
+    maps, name = args[0], getattr(function, "__name__", "")
+    if name in _IDLE:
+        return function(*args, **kwargs)
+    if name in ("contiguous", "hardswish", "__rsub__") or _is_pointwise(name):
+        return _pointwise(function, args, kwargs)
+    if any(isinstance(argument, Variants) for argument in (*args[1:], *kwargs.values())):
         return None
-    if op is aten.native_batch_norm.default and not args[5]:  # not training
-        (common, *statistics), windows = op(maps.common, *args[1:]), op(maps.windows, *args[1:])[0]
-        return Variants(common, maps.spans, windows), *statistics
-    if op is aten.convolution.default and not args[6]:  # not transposed
-        weight, bias, stride, padding, dilation = args[1:6]
-        unpadded = weight, bias, stride, [0, 0], *args[5:]
-        geometry = weight.shape[2:], stride, padding, dilation
-        return _slid(maps, geometry, 0.0, lambda x: op(x, *args[1:]), lambda x: op(x, *unpadded))
-    if op is aten.max_pool2d_with_indices.default:
-        size, stride, padding, dilation = (*args[1:], *([], [0], [1])[len(args) - 2 :])[:4]
-        geometry = size, stride or size, padding, dilation
-        pooled = _slid(
-            maps,
-            geometry,
-            -torch.inf,
-            lambda x: op(x, *args[1:])[0],
-            lambda x: op(x, size, stride, 0, dilation)[0],
-        )
-        return None if pooled is None else (pooled, None)
-    return None
+    if function is F.batch_norm and not kwargs["training"]:
+        common, windows = (function(part, *args[1:], **kwargs) for part in (maps.common, maps.windows))
+        return Variants(common, maps.spans, windows)
+    if function is F.conv2d:
+        return _convolved(*args, **kwargs)
+    return _pooled(*args, **kwargs) if function is F.max_pool2d else None
 
 
-def _pointwise(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Variants | None:
+@cache
+def _is_pointwise(name: str) -> bool:
+    overloads = getattr(torch.ops.aten, name.removesuffix("_") or "?", None)
+    tags = getattr(getattr(overloads, "Tensor", None) or getattr(overloads, "default", None), "tags", ())
+    return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags and name != "equal"
+
+
+def _convolved(
+    maps: Variants,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Pair = 1,
+    padding: Any = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+) -> Variants | None:
+    def convolve(values: Tensor, padding: Any) -> Tensor:
+        return F.conv2d(values, weight, bias, stride, padding, dilation, groups)
+
+    common, margin = convolve(maps.common, padding), padding
+    if isinstance(padding, str):  # "same" puts the smaller half before
+        margin = (torch.tensor(dilation) * (torch.tensor(weight.shape[2:]) - 1) // 2) * (padding == "same")
+    return _slid(maps, common, (weight.shape[2:], stride, margin, dilation), 0.0, convolve)
+
+
+def _pooled(
+    maps: Variants, size: Pair, stride: Pair | None, padding: Pair, dilation: Pair, **rest: Any
+) -> Variants | None:
+    def pool(values: Tensor, padding: Pair) -> Tensor:
+        return F.max_pool2d(values, size, stride, padding, dilation, **rest)
+
+    return _slid(
+        maps, pool(maps.common, padding), (size, stride or size, padding, dilation), -torch.inf, pool
+    )
+
+
+def _pointwise(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Variants | None:
     maps, varying = args[0], [argument for argument in args if _is_open(argument)]
     others = [a for a in (*args, *kwargs.values()) if isinstance(a, Tensor) and not _is_open(a)]
     if (
@@ -133,18 +164,18 @@ def _pointwise(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Variants
     def window(each: Variants) -> Tensor:
         return each.windows if each.spans.equal(spans) else each.cut(*frames(spans, maps.shape[2:]))
 
-    windows = op(*tree_map_only(Variants, window, args), **kwargs)
-    common = op(*tree_map_only(Variants, lambda each: each.common, args), **kwargs)
-    if not op._schema.is_mutable:
-        return Variants(common, spans, windows)
-    maps.spans, maps.windows = spans, windows
+    windows = function(*tree_map_only(Variants, window, args), **kwargs)
+    common = function(*tree_map_only(Variants, lambda each: each.common, args), **kwargs)
+    if common is not maps.common:
+        return Variants(common, spans, windows.clone() if windows is maps.windows else windows)
+    maps.spans, maps.windows = spans, windows  # it has worked in place, or done nothing
     return maps
 
 
-def _slid(maps: Variants, geometry: Any, outside: float, padded: Any, unpadded: Any) -> Variants | None:
-    """An operation that slides a kernel over the maps: `padded` as it was called, and without padding."""
-    size, stride, padding, dilation = (maps.spans.new_tensor(list(pair)).expand(2) for pair in geometry)
-    extent, common = dilation * (size - 1) + 1, padded(maps.common)
+def _slid(maps: Variants, common: Tensor, geometry: Any, outside: float, slide: Function) -> Variants | None:
+    """`slide(values, padding)` moves a kernel over maps, and has made `common` of the common ones."""
+    size, stride, padding, dilation = (torch.as_tensor(pair).to(maps.spans).expand(2) for pair in geometry)
+    extent = dilation * (size - 1) + 1
     starts, stops = maps.spans.unbind(-1)
     reached = torch.stack([starts + padding - extent, stops + padding - 1], -1) // stride[:, None] + 1
     spans = reached.clamp(min=0).minimum(reached.new_tensor(common.shape[2:])[:, None])
@@ -155,7 +186,7 @@ def _slid(maps: Variants, geometry: Any, outside: float, padded: Any, unpadded: 
         frame[:, :1] * step - pad + torch.arange((frame.shape[1] - 1) * step + reach, device=maps.device)
         for frame, step, pad, reach in zip((rows, columns), stride, padding, extent, strict=True)
     )
-    return Variants(common, spans, unpadded(maps.cut(next(read), next(read), outside)))
+    return Variants(common, spans, slide(maps.cut(next(read), next(read), outside), 0))
 
 
 def _is_open(value: object) -> bool:
