@@ -86,9 +86,13 @@ def test_corrections_saved_from_the_page_are_taken_by_train(
     for name in ("0.png", "1.png"):
         page.locator(f"#suspect-list .sample:has(img[alt='{name}'])").get_by_text("Accept").click()
     page.locator("#suspect-list .sample:has(img[alt='copy.png'])").get_by_text("Leave out").click()
+    expect(page.locator("#duplicate-list .sample:has(img[alt='copy.png']) input")).to_have_value("(remove)")
+    leaving_is_questioned = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    assert page.evaluate(leaving_is_questioned)
     with page.expect_download() as download:
         page.get_by_text("Save corrections (3)").click()
     download.value.save_as(tmp_path / "corrections.csv")
+    assert not page.evaluate(leaving_is_questioned)
 
     monkeypatch.chdir(flawed.parent)
     train("table.csv", out=tmp_path / "run", corrections=tmp_path / "corrections.csv", epochs=1)

@@ -1,7 +1,9 @@
 import io
 import json
+import math
 import re
 import shlex
+import shutil
 from html import unescape
 
 import numpy as np
@@ -22,6 +24,7 @@ from striate.tasks import ImageClassifier
 from striate.tasks.classify.classes import Classes
 from striate.tasks.classify.insight.duplicates import find_copies
 from striate.tasks.classify.insight.images import ImageLens
+from striate.tasks.repeating import quoted_for_windows
 
 SMALL = {"embeddings": "random", "dimension": 8, "maps": 8, "epochs": 1, "report": "full"}
 
@@ -68,6 +71,35 @@ def test_the_command_in_the_report_repeats_the_run(cli, train, write_bars, tmp_p
     )
     first, again = (striate.load(tmp_path / run).network.state_dict() for run in ("first", "again"))
     torch.testing.assert_close(first, again, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("word", "quoted"),
+    [
+        ("C:\\bees\\", "C:\\bees\\"),
+        ("R&D", '"R&D"'),
+        ("my bees\\", '"my bees\\\\"'),
+        (";", '";"'),
+        ("", '""'),
+    ],
+)
+def test_on_windows_a_name_stays_one_argument(word, quoted):
+    assert quoted_for_windows(word) == quoted
+
+
+def test_a_model_copied_into_another_run_does_not_get_its_curves(flawed_run, bars_run, bars, tmp_path):
+    shutil.copy(bars_run / "model.safetensors", tmp_path)
+    shutil.copy(flawed_run / "metrics.csv", tmp_path)
+    striate.load(tmp_path).report(bars((2, 2)), tmp_path / "report.html")
+    assert "training" not in sections(tmp_path / "report.html")
+
+
+def test_mistakes_are_shown_even_without_time_to_explain_them(text_run, planted_texts, tmp_path, monkeypatch):
+    monkeypatch.setattr("striate.tasks.classify.insight.reports._SECONDS", -1)
+    texts, labels = planted_texts(20)
+    striate.load(text_run).report((texts, labels[::-1]), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count(", taken for ") == 12 and "time to explain only the first 1." in page
 
 
 def test_without_samples_it_holds_no_picture_text_or_name(
@@ -174,9 +206,10 @@ def test_other_tasks_get_curves_layers_and_their_command(cli, train, tmp_path):
 
 
 def test_only_shares_are_drawn_as_percentages():
-    history = [{"epoch": 1, "loss": 0.5, "val_accuracy": 0.9, "val_mse": 0.01, "seconds": 3}]
-    charts = [(chart.title, chart.percent) for chart in training_curves(history, 1)]
-    assert charts == [("Loss", False), ("Validation", True), ("Validation mse", False)]
+    metrics = {"loss": 0.5, "val_accuracy": 0.9, "val_mse": 0.01, "seen_psnr": 20, "val_bleu": math.nan}
+    charts = [(chart.title, chart.percent) for chart in training_curves([{"epoch": 1, **metrics}], 1)]
+    titles = "Loss", "Validation", "Validation MSE", "PSNR on training views"
+    assert charts == [(title, title == "Validation") for title in titles]
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=30))

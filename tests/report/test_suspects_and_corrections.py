@@ -64,6 +64,14 @@ def test_a_correction_changes_its_own_sample_and_no_namesake(content, tmp_path):
     assert corrected(tmp_path / "c.csv") == EXPECTED
 
 
+def test_a_correction_whose_text_has_moved_is_refused(tmp_path):
+    (tmp_path / "c.csv").write_text("sample,correction,text\np/b,b,'P B…\np/ç,(remove),\np/d,01,p/d", "utf-8")
+    assert corrected(tmp_path / "c.csv") == EXPECTED
+    (tmp_path / "c.csv").write_text("sample,given_label,correction,text\np/b,01,b,p/a")
+    with pytest.raises(StriateError, match="line 2: p/b is another text in the data"):
+        corrected(tmp_path / "c.csv")
+
+
 def test_corrections_in_a_workbook(tmp_path):
     book = Workbook()
     for row in (["sample", "correction"], ["p/b", "b"], ["p/ç", "(remove)"], ["p/d", 1]):

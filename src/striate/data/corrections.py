@@ -13,24 +13,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from striate.data.samples import Labels, S, class_name
+from striate.data.samples import Labels, S, SampleSet, class_name
 from striate.data.tables import read_table
 from striate.errors import StriateError, listing
 from striate.output import printable
 
 log = logging.getLogger(__name__)
 
-SAMPLE, GIVEN, CORRECTION = "sample", "given_label", "correction"
+SAMPLE, GIVEN, CORRECTION, TEXT = "sample", "given_label", "correction", "text"
 REMOVE, NO_LABEL = "(remove)", "(none)"
+_EXCERPT = 1000  # characters
 
 
 class Correction(NamedTuple):
     given: Labels
     labels: Labels | None  # None leaves the sample out
+    text: str  # the sample's excerpt
 
-    def cells(self, separator: str) -> tuple[str, str]:
+    def cells(self, separator: str) -> tuple[str, str, str]:
         corrected = REMOVE if self.labels is None else separator.join(self.labels) or NO_LABEL
-        return separator.join(self.given), corrected
+        return separator.join(self.given), corrected, self.text
+
+
+def text_of(samples: SampleSet, place: int) -> str:
+    """A sample's text, or its texts joined. An image has none."""
+    if (texts := getattr(samples, "texts", None)) is None:
+        return ""
+    return texts[place] if isinstance(texts[place], str) else " | ".join(texts[place])
+
+
+def excerpt(samples: SampleSet, place: int) -> str:
+    return " ".join(text_of(samples, place)[:_EXCERPT].split())
 
 
 class _Spellings:
@@ -67,6 +80,10 @@ def _loose_path(name: str) -> str:
     return os.path.abspath(name)  # noqa: PTH100  (resolving would look at every file)
 
 
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", printable(text)).casefold()))
+
+
 def named_apart(sets: Mapping[str, S]) -> dict[str, S]:
     """Give each sample a name of its own. Arrays number every split from 0, and a table may repeat a file."""
     seen: Counter[str] = Counter()
@@ -82,16 +99,14 @@ def named_apart(sets: Mapping[str, S]) -> dict[str, S]:
 def read_corrections(path: Path, sets: Mapping[str, S], separator: str) -> dict[str, Correction]:
     """The rows of a table that have a correction, each checked against the data."""
     table = read_table(path, (SAMPLE, GIVEN, CORRECTION))
-    sample, given, corrected = (table.named([name]) for name in (SAMPLE, GIVEN, CORRECTION))
+    sample, given, corrected, text = (table.named([name]) for name in (SAMPLE, GIVEN, CORRECTION, TEXT))
     if len(sample) != 1 or len(corrected) != 1:
         raise StriateError(
             f"{path} needs the columns {SAMPLE} and {CORRECTION}, as a run's suspects.csv has them."
         )
-    labels = {
-        name: label for part in sets.values() for name, label in zip(part.names, part.labels, strict=True)
-    }
-    classes = {name for names in labels.values() for name in names}
-    sample_names, class_names = _Spellings(labels, _loose_path), _Spellings(classes, _loose_label)
+    places = {name: (part, place) for part in sets.values() for place, name in enumerate(part.names)}
+    classes = {name for part in sets.values() for labels in part.labels for name in labels}
+    sample_names, class_names = _Spellings(places, _loose_path), _Spellings(classes, _loose_label)
 
     def parsed(cell: str) -> Labels | None:
         if not sets["train"].multi_label:
@@ -111,19 +126,26 @@ def read_corrections(path: Path, sets: Mapping[str, S], separator: str) -> dict[
         if (name := sample_names.find(row.cell(sample[0]))) is None:
             raise StriateError(
                 f"{where}: the data has no sample '{row.cell(sample[0])}'. Its samples have names such as "
-                f"'{next(iter(labels))}'."
+                f"'{next(iter(places))}'."
             )
         remove = cell.casefold() == REMOVE
         if not remove and parsed(cell) is None:
             raise StriateError(
                 f"{where}: '{cell}' is not {REMOVE} or one of the classes: {listing(sorted(classes))}."
             )
-        correction = Correction(labels[name], None if remove else parsed(cell))
+        part, place = places[name]
+        correction = Correction(part.labels[place], None if remove else parsed(cell), excerpt(part, place))
         before = row.cell(given[0]) if given else ""
-        if before and labels[name] not in (parsed(before), correction.labels):
+        if before and correction.given not in (parsed(before), correction.labels):
             raise StriateError(
-                f"{where}: {name} is labelled '{separator.join(labels[name])}' in the data, not '{before}'. "
-                "Has the data changed since this file was written?"
+                f"{where}: {name} is labelled '{separator.join(correction.given)}' in the data, not "
+                f"'{before}'. Has the data changed since this file was written?"
+            )
+        # Texts are named by their lines, which move when a row is added above.
+        if text and correction.text and not _letters(correction.text).startswith(_letters(row.cell(text[0]))):
+            raise StriateError(
+                f"{where}: {name} is another text in the data: '{correction.text[:60]}'. Have rows moved "
+                f"since this file was written? If not, empty this row's cell under '{TEXT}'."
             )
         if corrections.setdefault(name, correction) != correction:
             raise StriateError(f"{where}: {name} has another correction above.")

@@ -1,11 +1,13 @@
 """Grad-CAM (Selvaraju et al. 2017): a layer's maps, each weighted by how much the class depends on it."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .probe import Anatomy, Tap, borrowed
-from .scores import Targets, check_images, chosen_classes, finite, measured, score_all
+from .scores import Targets, as_scores, check_images, chosen_classes, finite, measured
 
 
 def grad_cam(
@@ -26,13 +28,12 @@ def grad_cam(
     with borrowed(model) as model:
         anatomy = Anatomy(model, images)
         tap, size = anatomy.maps(layer), anatomy.batch_size
-        if targets is None:
-            batches = [_weighted_maps(model, tap, batch, None, measure) for batch in images.split(size)]
-        else:
-            shape = score_all(model, images[:1], 1).expand(len(images), -1)
-            pairs = zip(images.split(size), chosen_classes(shape, targets).split(size), strict=True)
-            batches = [_weighted_maps(model, tap, *pair, measure) for pair in pairs]
-    maps = finite(torch.cat(batches)).to(images.device)
+        batches = images.split(size)
+        wanted: Sequence[Targets] = [None] * len(batches)
+        if targets is not None:
+            wanted = chosen_classes(anatomy.scores.expand(len(images), -1), targets).split(size)
+        parts = [_weighted_maps(model, tap, *pair, measure) for pair in zip(batches, wanted, strict=True)]
+    maps = finite(torch.cat(parts)).to(images.device)
     return (F.interpolate(maps, images.shape[2:], mode="bilinear") if enlarge else maps)[:, 0]
 
 
@@ -45,7 +46,7 @@ def _weighted_maps(model: nn.Module, tap: Tap, images: Tensor, targets: Targets,
         return held[0].clone()
 
     with tap.attach(cut, [0]):
-        scores = model(images.detach().clone())
+        scores = as_scores(model(images.detach().clone()))
     value, maps = measured(measure, scores, chosen_classes(scores, targets)).sum(), held[0]
     if not value.requires_grad:  # the scores do not depend on this layer
         return torch.zeros_like(maps[:, :1])

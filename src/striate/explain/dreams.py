@@ -61,6 +61,8 @@ def dream(
                     shifted = dreamt.roll((down, across), (2, 3))
                     try:
                         gradient = slope(lambda pixels: read(pixels)[0], shifted, excitement)[1]
+                    except torch.OutOfMemoryError:
+                        raise
                     except RuntimeError as error:
                         raise _wrong_size(tap, size) from error
                     step = _smoothed(natural_colours(finite(gradient).roll((-down, -across), (2, 3))))

@@ -46,7 +46,8 @@ def fooling_images(
     random, odds = Generator().manual_seed(seed), math.log(goal / (1 - goal))
     with borrowed(model) as model:
         blank = torch.zeros(1, *shape).to(next(model.parameters(), torch.empty(0)))
-        anatomy, scores = Anatomy(model, blank), score_all(model, blank, 1)
+        anatomy = Anatomy(model, blank)
+        scores = anatomy.scores
         classes = range(scores.shape[1]) if classes is None else classes
         wanted = chosen_classes(scores.expand(len(classes), -1), classes).cpu()
         if method == "ascent":

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ..errors import StriateError, check_choice, listing
 from ..nn import Convolution
+from .scores import as_scores, finite
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, Convolution)
@@ -113,13 +114,18 @@ class Anatomy:
             for name, module in named:
                 if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
                     hooks.enter_context(module.register_forward_hook(partial(record, name)))
-            model(inputs[:1].detach().clone())
+            self._output = model(inputs[:1].detach().clone())
         leaves = [tap for tap in self.taps if not list(tap.module.children())]
         values = [inputs[0].numel(), *(math.prod(tap.shape) for tap in leaves)]
         self.batch_size = max(1, min(_BATCH_VALUES // sum(values), _MOST_BATCH))
         self.widest = max(values)
         self.work = sum(map(_multiply_adds, leaves))
         self._on_cpu = next(model.parameters(), inputs).is_cpu
+
+    @property
+    def scores(self) -> Tensor:
+        """Of that sample: (1, classes)."""
+        return finite(as_scores(self._output))
 
     def find(self, layer: str | nn.Module) -> Tap:
         """The last call of a layer, given by name or as the submodule itself."""

@@ -5,7 +5,8 @@ a pooling. So a unit sees a band of the image if filling that band with NaN make
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import torch
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 
 from .probe import Anatomy, borrowed, reading
 from .scores import check_images
+
+_STRIP = 32  # pixels
 
 
 def receptive_field(
@@ -27,13 +30,30 @@ def receptive_field(
         return measure_field(lambda image: read(image)[0], images[:1])
 
 
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """Its Winograd and Fourier convolutions spread a NaN over a whole tile."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
 @torch.no_grad()
+@_without_cudnn()
 def measure_field(maps_of: Callable[[Tensor], Tensor], image: Tensor) -> tuple[Tensor, Tensor]:
-    def extent(axis: int) -> Tensor:
-        length = image.shape[axis]
+    units = maps_of(image).shape
+
+    def extent(axis: int, across: int) -> Tensor:
+        length, blank = image.shape[axis], image
+        # A strip shows as much as the whole image, if the network takes one.
+        with suppress(RuntimeError, ValueError, AssertionError):
+            strip = image.narrow(across, 0, min(_STRIP, image.shape[across])).contiguous()
+            blank = strip if maps_of(strip).shape[axis] == units[axis] else image
 
         def reached(start: int, stop: int) -> Tensor:
-            probe = torch.zeros_like(image)
+            probe = torch.zeros_like(blank)
             probe.narrow(axis, start, stop - start).fill_(torch.nan)
             return maps_of(probe).isnan().transpose(0, axis).flatten(1).any(1).cpu()
 
@@ -41,7 +61,7 @@ def measure_field(maps_of: Callable[[Tensor], Tensor], image: Tensor) -> tuple[T
         stops = length - _starts(lambda depth: reached(length - depth, length).flip(0), length).flip(0)
         return torch.stack([starts, stops], 1)
 
-    return extent(2), extent(3)
+    return extent(2, 3), extent(3, 2)
 
 
 def _starts(reached_by: Callable[[int], Tensor], length: int) -> Tensor:

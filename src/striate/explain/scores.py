@@ -15,9 +15,13 @@ def score_all(forward: Forward, inputs: Tensor, batch_size: int) -> Tensor:
     """The scores of any number of inputs, shaped (samples, classes)."""
     with torch.no_grad():
         scores = [forward(batch.clone()) for batch in inputs.split(batch_size)]
-    if not isinstance(scores[0], Tensor) or scores[0].dim() != 2:
+    return finite(torch.cat(list(map(as_scores, scores))))
+
+
+def as_scores(output: object) -> Tensor:
+    if not isinstance(output, Tensor) or output.dim() != 2:
         raise StriateError("The module must return scores shaped (samples, classes).")
-    return finite(torch.cat(scores))
+    return output
 
 
 def finite(values: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 _UNPLOTTED = ("epoch", "lr", "seconds", "temperature")
-_NAMES = {"loss": "training", "val_loss": "validation"}
+_LOSSES = {"loss": "training", "val_loss": "validation"}
+_WORDS = {"val": "validation", "psnr": "PSNR", "mse": "MSE", "bleu": "BLEU", "f1": "F1", "iou": "IoU"}
+_TITLES = {"seen_psnr": "PSNR on training views"}
 _SHARES = ("accuracy", "f1", "iou", "pruned", "rate")  # the last words of metrics that run from 0 to 1
 
 
@@ -57,16 +59,23 @@ def _round_step(least: float) -> float:
 
 
 def training_curves(history: Sequence[Mapping[str, float]], best_epoch: int) -> list[Chart]:
-    """The losses on one chart, the shares on another, and any other metric on its own."""
-    charts: dict[str, list[Line]] = {}
+    """The losses on one chart, the validation shares on another, and any other metric on its own."""
+    charts: dict[tuple[str, bool], list[Line]] = {}
     for name in history[0]:
-        if name not in _UNPLOTTED:
-            values, plain = [row[name] for row in history], name.removeprefix("val_").replace("_", " ")
-            share = name.endswith(_SHARES)
-            title = "Loss" if name in _NAMES else "Validation" if share else f"Validation {plain}"
-            charts.setdefault(title, []).append(Line(_NAMES.get(name, plain), values))
+        values, share = [row[name] for row in history], name.endswith(_SHARES)
+        if name in _UNPLOTTED or not all(abs(value) < 1e30 for value in values):  # NaN fails that too
+            continue
+        if name in _LOSSES:
+            title, line = "Loss", _LOSSES[name]
+        elif share and name.startswith("val_"):
+            title, line = "Validation", _in_words(name.removeprefix("val_"))
+        else:
+            title, line = _TITLES.get(name) or _in_words(name), ""
+        charts.setdefault((title[:1].upper() + title[1:], share), []).append(Line(line, values))
     epochs = range(1, len(history) + 1)
     marked = best_epoch - 1 if best_epoch in epochs else None
-    return [
-        Chart(title, "epoch", epochs, lines, title == "Validation", marked) for title, lines in charts.items()
-    ]
+    return [Chart(title, "epoch", epochs, lines, share, marked) for (title, share), lines in charts.items()]
+
+
+def _in_words(name: str) -> str:
+    return " ".join(_WORDS.get(word, word) for word in name.split("_"))

@@ -1,6 +1,6 @@
 """What a page can hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +45,7 @@ class Sample:
     label: str
     answer: str = ""  # the model's; for a suspect, its suggestion
     confidence: float | None = None
-    content: Image | str | None = None
+    content: Callable[[], Image | str] | None = None  # read when needed: thousands of photos take gigabytes
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Review:
     mistakes: Section | None = None
     suspects: Sequence[Sample] = ()
     suspects_by: str = ""  # how they were ranked
-    corrections: Sequence[Sequence[str]] = ()  # that the run has applied: sample, given label, correction
+    corrections: Sequence[Sequence[str]] = ()  # already applied: sample, given label, correction, text
     duplicates: Sequence[Sequence[Sample]] = ()  # some of the groups
     duplicate_counts: Mapping[str, int] = field(default_factory=dict)
     points: Sequence[tuple[float, float, int, Sample]] = ()  # on the map: x, y, class

@@ -76,4 +76,5 @@ def _fitted(model: ImageClassifier, path: Path, size: int) -> Tensor:
 def _pixels(model: ImageClassifier, image: Image.Image, scale: float) -> Tensor:
     width, height = (max(round(side * scale), 1) for side in image.size)
     image = image.convert("L" if model.preprocessing.channels == 1 else "RGB")
-    return pixels_of(image.resize((width, height), Image.Resampling.LANCZOS))
+    pixels = pixels_of(image.resize((width, height), Image.Resampling.LANCZOS))
+    return pixels.to(model.backend(large=False).device)  # or every step would copy whole layers back

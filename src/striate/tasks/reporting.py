@@ -2,11 +2,10 @@
 
 import contextlib
 import csv
+import math
 import os
 import platform
-import shlex
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import torch
 from striate import __version__
 from striate.data.sources import Data
 from striate.errors import StriateError
+from striate.explain.probe import borrowed
 from striate.models import Layer, layers_of
 from striate.notices import showing_notices
 from striate.report import Report, training_curves, write_report
@@ -22,7 +22,7 @@ from striate.tasks.classify.insight.reports import review_on
 from striate.tasks.classify.model import Classifier
 from striate.tasks.job import Job
 from striate.tasks.model import Model
-from striate.tasks.options import CUSTOM
+from striate.tasks.repeating import command
 from striate.training import model_file
 from striate.training.progress import duration
 from striate.training.run import METRICS
@@ -71,9 +71,10 @@ def report_on(
 def _finish(path: Path, report: Report, model: Model, data: object, results: Mapping[str, Any]) -> None:
     source = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "your data"
     report.title, report.verdict = f"{model.architecture} on {source}", model.verdict(results)
-    report.figures = {
-        title: form.format(results[name]) for name, (title, form) in _HEADLINES.items() if name in results
-    }
+    names = [name for name in _HEADLINES if name in results]
+    if {"bleu", "psnr"} & {*names}:  # beside these, the accuracy is of single tokens or pixels
+        names = [name for name in names if name != "accuracy"]
+    report.figures = {_HEADLINES[name][0]: _HEADLINES[name][1].format(results[name]) for name in names}
     if report.review:
         report.figures["Mistakes"] = f"{round((1 - results['accuracy']) * results['count']):,}"
     if "train_seconds" in results:
@@ -95,7 +96,7 @@ def _layers(model: Model) -> list[Layer]:
     if example := model.example():
         device = next(network.parameters()).device
         # Not if a layer takes or gives no tensor.
-        with contextlib.suppress(AttributeError, IndexError, RuntimeError):
+        with contextlib.suppress(AttributeError, IndexError, RuntimeError), borrowed(network):
             return layers_of(network, *(batch.to(device) for batch in example))
     sizes = {
         name: sum(own.numel() for own in layer.parameters(recurse=False))
@@ -109,37 +110,12 @@ def _layers(model: Model) -> list[Layer]:
 
 
 def _add_history(report: Report, folder: Path, model: Model) -> None:
-    """The curves of a finished run, if its folder still has them in a form that can be read."""
-    try:
+    """The curves of the run that made the model, if the folder still has them in a form that can be read."""
+    with contextlib.suppress(OSError, ValueError, TypeError, LookupError, OverflowError, csv.Error):
+        report.facts["Seed"] = str(model.training["plan"]["settings"]["seed"])
         with (folder / METRICS).open(encoding="utf-8-sig", newline="") as file:
             history = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
-        kept = int(model.training["metrics"]["epoch"])
-        report.facts["Seed"] = str(model.training["plan"]["settings"]["seed"])
-    except (OSError, ValueError, TypeError, KeyError, OverflowError, csv.Error):
-        return
-    if history and all(abs(value) < 1e30 for row in history for value in row.values()):
-        report.curves = training_curves(history, kept)
-
-
-def command(name: str, arguments: Sequence[object], options: Mapping[str, object]) -> str:
-    """As a shell takes it; or in Python, if it needs arrays or a module that only Python can give."""
-    options = {key: value for key, value in options.items() if value not in (None, [])}
-    values = [*arguments, *options.values()]
-    if options.get("model") == CUSTOM or any(isinstance(value, tuple) for value in values):
-        words = [
-            *map(_in_python, arguments),
-            *(f"{key}={_in_python(value)}" for key, value in options.items()),
-        ]
-        return f"striate.{name}({', '.join(words)})".replace(f"model='{CUSTOM}'", "model=module")
-    words = ["./" * str(argument).startswith("-") + str(argument) for argument in arguments]
-    for key, value in options.items():
-        flag = "--" + key.replace("_", "-")
-        for item in value if isinstance(value, list) else [value]:
-            words += [flag] if item is True else [flag, str(item)]
-    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["striate", name, *words])
-
-
-def _in_python(value: object) -> str:
-    if isinstance(value, tuple):
-        return "(samples, labels)"
-    return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)
+        kept = model.training["metrics"]
+        epoch = int(kept["epoch"])
+        if math.isclose(history[epoch - 1]["loss"], kept["loss"], rel_tol=1e-4):  # and not another run's
+            report.curves = training_curves(history, epoch)

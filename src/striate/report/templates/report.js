@@ -23,7 +23,7 @@ function content(sample) {
 
 function card(sample, answered, className = "sample card") {
   const line = (words, value, rest) => make("div", {}, `${words} `, make("b", {}, value || "nothing"), rest);
-  const sure = sample.confidence === undefined ? "" : `, ${(100 * sample.confidence).toFixed(0)}%`;
+  const sure = answered === "Answer" && "confidence" in sample && `, ${(100 * sample.confidence).toFixed(0)}%`;
   const where = [sample.name.split(/[\\/]/).slice(-2).join("/"), sample.split].filter(Boolean).join(" · ");
   return make(
     "div",
@@ -60,22 +60,37 @@ for (const button of document.querySelectorAll("[data-confusion]")) {
 
 // Corrections
 
-const corrections = new Map(data.corrections.map(([name, given, correction]) => [name, { given, correction }]));
+const applied = new Map(data.corrections.map(([name, given, correction, text]) => [name, { given, correction, text }]));
+const corrections = new Map(applied);
+const editors = []; // a sample may be both a suspect and a copy
+let unsaved = false;
+window.onbeforeunload = (event) => {
+  if (unsaved) event.preventDefault();
+};
 const labels = new Set([...data.classes, REMOVE]);
 byId("class-names").append(...data.classes.map((value) => make("option", { value })));
 
 function correctable(sample, suggestion, className) {
   const element = card(sample, suggestion && "Perhaps", className);
-  const earlier = corrections.get(sample.name);
+  const earlier = applied.get(sample.name);
   const input = make("input", { placeholder: "Correct label", ariaLabel: `The correct label of ${sample.name}` });
   input.setAttribute("list", "class-names");
+  const show = () => {
+    const entry = corrections.get(sample.name);
+    const correction = entry === earlier ? "" : entry.correction;
+    if (input.value.trim() !== correction) input.value = correction;
+    input.setCustomValidity(!correction || data.multiLabel || labels.has(correction) ? "" : "No such class");
+    element.classList.toggle("corrected", Boolean(correction));
+  };
+  editors.push(show);
+  show();
   input.oninput = () => {
     const correction = input.value.trim();
-    input.setCustomValidity(!correction || data.multiLabel || labels.has(correction) ? "" : "No such class");
-    if (correction) corrections.set(sample.name, { given: earlier?.given ?? sample.label, correction });
+    if (correction) corrections.set(sample.name, { given: earlier?.given ?? sample.label, correction, text: sample.text });
     else if (earlier) corrections.set(sample.name, earlier);
     else corrections.delete(sample.name);
-    element.classList.toggle("corrected", Boolean(correction));
+    editors.forEach((update) => update());
+    unsaved = corrections.size > 0;
     byId("save").textContent = `Save corrections (${corrections.size})`;
     byId("save").hidden = !corrections.size;
   };
@@ -93,9 +108,10 @@ function correctable(sample, suggestion, className) {
 
 byId("save").onclick = () => {
   const cell = (text) => `"${text.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`; // never a formula
-  const rows = [...corrections].map(([name, { given, correction }]) => [name, given, correction].map(cell));
-  const file = new Blob(["\ufeff", ["sample,given_label,correction", ...rows, ""].join("\r\n")], { type: "text/csv" });
+  const rows = [...corrections].map(([name, { given, correction, text = "" }]) => [name, given, correction, text].map(cell));
+  const file = new Blob(["\ufeff", ["sample,given_label,correction,text", ...rows, ""].join("\r\n")], { type: "text/csv" });
   make("a", { href: URL.createObjectURL(file), download: "corrections.csv" }).click();
+  unsaved = false;
 };
 
 if (data.suspects.length) {

@@ -11,7 +11,8 @@ from torch import Tensor
 from striate.data.samples import SampleSet
 
 _LIKENESS = 0.998  # the correlation of two sketches; a resized or recompressed photo has more
-_TABLES, _BITS = 12, 48
+_TABLES, _DIMENSIONS = 12, 32
+_BATCH = 4096
 
 
 class Copies(NamedTuple):
@@ -56,14 +57,25 @@ def _look_alikes(sketches: Tensor) -> Tensor:
     """Pairs, as (2, count), in time that grows as n log n.
 
     Like vectors fall on the same side of most random planes, so sorting by those sides makes them neighbours.
+    The search uses only the main components: what is far apart in them is further apart in full.
     """
-    sketches = sketches.float()
-    sketches = F.normalize(sketches - sketches.mean(1, keepdim=True))
-    centred, random, pairs = sketches - sketches.mean(0), torch.Generator().manual_seed(0), []
-    for _ in range(_TABLES):
-        sides = centred @ torch.randn(sketches.shape[1], _BITS, generator=random) > 0
-        order = (sides * 2 ** torch.arange(_BITS)).sum(1).argsort(stable=True)
-        sorted_sketches = sketches[order]
-        alike = torch.linalg.vecdot(sorted_sketches[:-1], sorted_sketches[1:]) > _LIKENESS
-        pairs.append(torch.stack([order[:-1][alike], order[1:][alike]]))
-    return torch.cat(pairs, 1)
+    some = _unit_vectors(sketches[:: len(sketches) // _BATCH + 1])
+    centre = some.mean(0)
+    main = torch.linalg.eigh(((some - centre).T @ (some - centre)).double())[1][:, -_DIMENSIONS:].float()
+    coarse = torch.cat([(_unit_vectors(part) - centre) @ main for part in sketches.split(_BATCH)])
+    random, count, candidates = torch.Generator().manual_seed(0), len(sketches), []
+    for planes in torch.randn(_TABLES, _DIMENSIONS, 64, generator=random):
+        sides = np.concatenate([np.packbits((part @ planes).numpy() > 0) for part in coarse.split(_BATCH)])
+        order = torch.from_numpy(sides.view(">u8").argsort(kind="stable"))
+        near = coarse[order].diff(dim=0).norm(dim=1).square() < 2 * (1 - _LIKENESS)
+        candidates.append(order[:-1][near] * count + order[1:][near])
+    numbers = torch.cat(candidates).unique()
+    pairs = torch.stack([numbers // count, numbers % count])
+    likeness = [torch.linalg.vecdot(*_unit_vectors(sketches[part])) for part in pairs.split(_BATCH, 1)]
+    return pairs[:, torch.cat(likeness) > _LIKENESS]
+
+
+def _unit_vectors(sketches: Tensor) -> Tensor:
+    """The product of two is their correlation."""
+    values = sketches.float()
+    return F.normalize(values - values.mean(-1, keepdim=True), dim=-1)

@@ -14,7 +14,6 @@ from striate.tasks.classify.insight.lens import Explanation, Focus, Lens, lens_f
 from striate.tasks.classify.model import Classifier
 
 PAGE = "index.html"
-MOST_INPUTS = 500
 
 
 class Explanations(list[Explanation]):
@@ -66,7 +65,8 @@ def chosen_methods(
 
 def file_name(number: int, source: str, kind: str) -> str:
     """Numbered, because inputs in several folders may share a name."""
-    return f"{number:03}-{re.sub(r'[^0-9A-Za-z_-]+', '_', Path(source).stem)[:60]}-{kind}.png"
+    name = re.sub(r"[^\w-]+", "_", Path(source).stem)[:48]  # a character may take 4 of a name's 255 bytes
+    return f"{number:03}-{name}-{kind}.png"
 
 
 def explain_inputs(
@@ -87,7 +87,7 @@ def explain_inputs(
         [name for name in names if name in chosen] for names in (lens.each_methods, lens.whole_methods)
     )
 
-    samples = lens.gather(inputs, MOST_INPUTS if each else None)
+    samples = lens.gather(inputs, lens.most_inputs if each else None)
     predictions = list(model.predict_set(samples, top=3))
     focus, explanations = Focus(layer, channel), []
     for place, prediction in enumerate(predictions if each else ()):

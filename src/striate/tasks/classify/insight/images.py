@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from PIL.Image import Image
+from PIL.Image import Image, fromarray
 from torch import Tensor
 
 from striate import explain
@@ -24,6 +24,8 @@ from striate.tasks.classify.insight.lens import Explanation, Focus, Lens, check_
 _SKETCH_SIDE = 16
 _SKETCH_BATCH_BYTES = 2**22
 _MOST_TILES = 64
+_MOST_PIXELS = 2**25  # of all the inputs that are explained at once
+_BRIEF_SIDE = 320
 _CHEAP_WORK = 1.5e7  # multiply-adds of a network for which the report can afford occlusion
 _CAPTIONS = {
     "input": "As the network sees it",
@@ -60,7 +62,11 @@ class ImageLens(Lens[ImageSet]):
             return Anatomy(network, self.model.blank())
 
     def content(self, samples: ImageSet, place: int) -> Image:
-        return pictures.picture(pixels_in(samples, torch.tensor([place]))[0])
+        return fromarray(samples.pixels(torch.tensor([place]))[0].squeeze(2).numpy())
+
+    @property
+    def most_inputs(self) -> int:
+        return min(super().most_inputs, _MOST_PIXELS // self.model.preprocessing.size**2)
 
     def gather(self, inputs: Any, most: int | None) -> ImageSet:
         names, images = list_inputs(inputs)
@@ -79,7 +85,7 @@ class ImageLens(Lens[ImageSet]):
         self, samples: ImageSet, place: int, into: Explanation, methods: Sequence[str], focus: Focus
     ) -> Explanation:
         images, target = pixels_in(samples, torch.tensor([place])), self.model.classes.number(into.explained)
-        shown = pictures.picture(images[0])
+        shown = self.content(samples, place)
         into.pictures["input"] = pictures.enlarged(shown, 224)
         for method in methods:
             values = into.maps[method] = self._values(method, images, target, focus)[0]
@@ -99,7 +105,10 @@ class ImageLens(Lens[ImageSet]):
                 return f"{_CAPTIONS[method]}: empty"
             return "" if brief else _CAPTIONS[method]
 
-        return [Tile(caption(method), picture) for method, picture in explanation.pictures.items()]
+        def fitted(picture: Image) -> Image:
+            return picture.resize((_BRIEF_SIDE,) * 2) if brief and picture.width > _BRIEF_SIDE else picture
+
+        return [Tile(caption(method), fitted(picture)) for method, picture in explanation.pictures.items()]
 
     def inside(self, samples: ImageSet, methods: Sequence[str], focus: Focus) -> list[Section]:
         sections = self._filters() if "filters" in methods else []
@@ -153,7 +162,7 @@ class ImageLens(Lens[ImageSet]):
         return [Section("What the first layer looks for", text, [Card([Tile(picture=sheet)])], "full")]
 
     def _patches(self, samples: ImageSet, tap: Tap, focus: Focus, seconds: float) -> Section:
-        order = shuffled(len(samples))
+        order = shuffled(len(samples))[: focus.most_samples]
         batches = (pixels_in(samples, part) for part in order.split(min(self.anatomy.batch_size, 64)))
         found = explain.strongest_patches(self.network, within(seconds, batches), tap.name)
         # Channels that answer most to the padding at the border come last.

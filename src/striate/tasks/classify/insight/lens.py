@@ -9,12 +9,14 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from striate.data.corrections import text_of
 from striate.data.samples import S
 from striate.errors import StriateError
 from striate.report import Marked, Section, Tile
 from striate.tasks.classify.model import Classifier, Prediction
 
 Item = TypeVar("Item")
+_MOST_INPUTS = 500
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Focus:
     layer: str | None = None
     channel: int | None = None
     most_units: int = 1000
-    seconds: float = float("inf")  # for searching the samples
+    most_samples: int | None = None  # to search
+    seconds: float = float("inf")  # for that search
 
 
 def within(seconds: float, items: Iterable[Item]) -> Iterator[Item]:
@@ -76,11 +79,16 @@ class Lens(Generic[S]):
         return self.model.inputs(samples, places)[0].to(self.device)
 
     def content(self, samples: S, place: int) -> Image | str:
-        return " | ".join(getattr(samples, "texts")[place])  # noqa: B009
+        return text_of(samples, place)
 
     def from_arguments(self, arguments: Sequence[str]) -> Any:
         """The command line's inputs, as `predict` takes them."""
         return arguments
+
+    @property
+    def most_inputs(self) -> int:
+        """How many inputs' explanations are held at once."""
+        return _MOST_INPUTS
 
     def gather(self, inputs: Any, most: int | None) -> S:
         """What `predict` takes, as samples with no labels."""

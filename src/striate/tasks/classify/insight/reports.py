@@ -4,6 +4,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from striate.data.corrections import named_apart
 from striate.data.samples import S
 from striate.report import Review
 from striate.tasks.classify.insight.review import Reviewer
@@ -54,6 +55,7 @@ def review_run(
 
 
 def review_on(model: Classifier[S], samples: S, holds_samples: bool) -> Review:
+    samples = named_apart({"train": samples})["train"]  # as a run would know them by, for corrections
     verdicts = Verdicts.of(model, samples, "", model.scorer(len(samples)).over(samples))
     results = model.classes.measure(verdicts.answers, verdicts.targets) | {"unreadable": samples.unreadable}
     suspects = worst(verdicts, int(verdicts.wrong.sum()))

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Generic
 
 import numpy as np
 import torch
+from PIL.Image import Image
 from torch import Tensor
 
 from striate import explain
@@ -30,6 +32,7 @@ _CELL_SAMPLES, _ALL_CELL_SAMPLES = 30, 1200
 _MISTAKES, _SUSPECTS, _UNITS = 12, 96, 12
 _COPY_GROUPS, _COPIES = 12, 4
 _POINTS, _FEATURES = 1000, 4096
+_SEARCHED = 2000  # samples, for patches and phrases
 _MARKED_PIECES = 400
 
 
@@ -66,7 +69,7 @@ class Reviewer(Generic[S]):
             with self._optional("The pictures of the network's insides"):
                 withheld = () if self.holds_samples else ("patches", "phrases")
                 methods = [name for name in lens.whole_methods if name not in withheld]
-                focus = Focus(most_units=_UNITS, seconds=0.15 * self.seconds)
+                focus = Focus(most_units=_UNITS, most_samples=_SEARCHED, seconds=0.15 * self.seconds)
                 review.inside = lens.inside(next(iter(self.sets.values())), methods, focus) if methods else []
         return review
 
@@ -75,7 +78,7 @@ class Reviewer(Generic[S]):
         """A user's own module may not bear being looked into, and that must not cost them the run."""
         try:
             yield
-        except (RuntimeError, ValueError) as error:
+        except Exception as error:
             if self.model.architecture != CUSTOM:
                 raise
             self.notes.append(f"{part} could not be made for this network.")
@@ -85,7 +88,7 @@ class Reviewer(Generic[S]):
         label = self.model.separator.join(samples.labels[place])
         if not self.holds_samples:
             return Sample(f"Sample {place + 1}", split, label)
-        return Sample(samples.names[place], split, label, content=self.lens.content(samples, place))
+        return Sample(samples.names[place], split, label, content=partial(self.lens.content, samples, place))
 
     def _judged(self, verdicts: Verdicts[S], place: int) -> Sample:
         sample, answer = self._sample(verdicts.samples, verdicts.split, place), verdicts.answers[place]
@@ -99,8 +102,10 @@ class Reviewer(Generic[S]):
         targets, answers = verdicts.targets[surest], verdicts.answers[surest]
         cells: dict[tuple[int | None, int | None], list[int]] = defaultdict(list)
         if review.multi_label:
-            for row, number in (targets != answers).nonzero().tolist():
-                cells[(number, None) if targets[row, number] else (None, number)].append(int(surest[row]))
+            for number, (has, gets) in enumerate(zip(targets.T, answers.T, strict=True)):
+                for key, chosen in (((number, None), has & ~gets), ((None, number), gets & ~has)):
+                    if chosen.any():
+                        cells[key] = surest[chosen].tolist()
         else:
             review.matrix_classes = _most_confused(targets, answers, len(review.classes))
             shown = set(review.matrix_classes)
@@ -116,8 +121,8 @@ class Reviewer(Generic[S]):
         turns = (
             cells[key][rank] for rank in range(_CELL_SAMPLES) for key in queues if rank < len(cells[key])
         )
-        chosen = islice(dict.fromkeys(turns), _ALL_CELL_SAMPLES * self.holds_samples)
-        samples = {place: self._judged(verdicts, place) for place in chosen}
+        held = islice(dict.fromkeys(turns), _ALL_CELL_SAMPLES * self.holds_samples)
+        samples = {place: self._judged(verdicts, place) for place in held}
         review.confusions = [
             Confusion(
                 *key, len(places), [samples[place] for place in places if place in samples][:_CELL_SAMPLES]
@@ -145,24 +150,29 @@ class Reviewer(Generic[S]):
     def _mistakes(self) -> Section | None:
         lens, verdicts, cards = self.lens, self.verdicts, []
         wrong = verdicts.wrong.nonzero()[:, 0]
-        surest = wrong[verdicts.confidence[wrong].argsort(descending=True, stable=True)]
+        surest = wrong[verdicts.confidence[wrong].argsort(descending=True, stable=True)][:_MISTAKES].tolist()
         methods = lens.default_methods(brief=True)
-        for place in within(0.1 * self.seconds, surest[:_MISTAKES].tolist()):
+        affordable = within(0.15 * self.seconds, surest if methods else ())
+        explained = {place: self._explained(place, methods) for place in affordable}
+        for place in surest:
             sample = self._judged(verdicts, place)
             disputed = self.model.classes.names[verdicts.disputed[place]]
-            if methods:
-                begun = Explanation(Prediction(sample.name, sample.answer, 0), disputed)
-                found = lens.explain(verdicts.samples, place, begun, methods, Focus())
-                tiles = lens.tiles(replace(found, marked=found.marked[:_MARKED_PIECES]), brief=True)
-            else:
-                tiles = [Tile(texts=[[(str(sample.content)[:_MARKED_PIECES], 0)]])]
+            tiles = explained.get(place) or [_plain(lens.content(verdicts.samples, place))]
             title = f"Labelled {sample.label or 'nothing'}, taken for {sample.answer or 'nothing'}"
-            about = f" · evidence for {disputed}" * self.model.classes.multi_label
+            about = f" · evidence for {disputed}" * (self.model.classes.multi_label and place in explained)
             cards.append(Card(tiles, title, f"{sample.confidence:.0%} sure{about} · {sample.name}"))
         text = (
             f"If the model is sure, and disagrees with the label, one of the two is wrong. {lens.evidence_is}"
         )
+        if methods and len(explained) < len(surest):
+            text += f" There was time to explain only the first {len(explained)}."
         return Section("The most confident mistakes", text, cards) if cards else None
+
+    def _explained(self, place: int, methods: Sequence[str]) -> list[Tile]:
+        disputed = self.model.classes.names[self.verdicts.disputed[place]]
+        begun = Explanation(Prediction("", "", 0), disputed)
+        found = self.lens.explain(self.verdicts.samples, place, begun, methods, Focus())
+        return self.lens.tiles(replace(found, marked=found.marked[:_MARKED_PIECES]), brief=True)
 
     def _points(self) -> list[tuple[float, float, int, Sample]]:
         """The reviewed samples, and others if those are few."""
@@ -184,6 +194,13 @@ class Reviewer(Generic[S]):
                         samples.append(replace(sample, answer=spelled(model, answer)))
         places = explain.tsne(torch.cat(features), steps=250).tolist()
         return [(x, y, kind, sample) for (x, y), kind, sample in zip(places, kinds, samples, strict=True)]
+
+
+def _plain(content: Image | str) -> Tile:
+    if isinstance(content, str):
+        return Tile(texts=[[(content[:_MARKED_PIECES] + "…" * (len(content) > _MARKED_PIECES), 0)]])
+    content.thumbnail((224, 224))
+    return Tile(picture=explain.pictures.enlarged(content, 224))
 
 
 def _fixed_width(hidden: Tensor) -> Tensor:

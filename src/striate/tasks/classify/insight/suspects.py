@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from striate.data.corrections import CORRECTION, GIVEN, NO_LABEL, SAMPLE, Correction
+from striate.data.corrections import CORRECTION, GIVEN, NO_LABEL, SAMPLE, TEXT, Correction, excerpt
 from striate.data.samples import S
 from striate.output import save_csv
 from striate.tasks.classify.insight.lens import lens_for
@@ -21,7 +21,6 @@ from striate.tasks.classify.insight.verdicts import Verdicts, spelled
 from striate.tasks.classify.model import Classifier, Scorer
 
 _SHARE, _LEAST = 0.1, 24  # of the samples
-_TEXT_LENGTH = 1000
 
 
 class Suspect(NamedTuple):
@@ -61,20 +60,14 @@ def save_suspects(
     path: Path, model: Classifier[Any], suspects: Sequence[Suspect], applied: Mapping[str, Correction]
 ) -> None:
     """The corrections that the run applied are filled in, so that an edited copy still has them all."""
-    lens = lens_for(model)
     earlier = {name: correction.cells(model.separator) for name, correction in applied.items()}
-    header = [SAMPLE, GIVEN, "suggested_label", "score", CORRECTION, *["text"] * lens.has_text]
-    rows: list[Sequence[object]] = [header]
+    rows: list[Sequence[object]] = [[SAMPLE, GIVEN, "suggested_label", "score", CORRECTION, TEXT]]
     for score, verdicts, place in suspects:
-        samples = verdicts.samples
-        given, correction = earlier.pop(
-            samples.names[place], (model.separator.join(samples.labels[place]), "")
-        )
+        samples, name = verdicts.samples, verdicts.samples.names[place]
+        uncorrected = model.separator.join(samples.labels[place]), "", excerpt(samples, place)
+        given, correction, text = earlier.pop(name, uncorrected)
         suggestion = spelled(model, verdicts.suggestions[place]) or NO_LABEL
-        text = [" ".join(str(lens.content(samples, place))[:_TEXT_LENGTH].split())] if lens.has_text else []
-        rows.append([samples.names[place], given, suggestion, score, correction, *text])
-    rows += (
-        [name, given, "", "", correction, *[""] * lens.has_text]
-        for name, (given, correction) in earlier.items()
-    )
-    save_csv(path, rows, "utf-8-sig")  # the mark tells Excel the encoding
+        rows.append([name, given, suggestion, score, correction, text])
+    rows += ([name, given, "", "", correction, text] for name, (given, correction, text) in earlier.items())
+    width = None if lens_for(model).has_text else -1
+    save_csv(path, (row[:width] for row in rows), "utf-8-sig")  # the mark tells Excel the encoding

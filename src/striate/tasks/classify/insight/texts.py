@@ -22,6 +22,7 @@ from striate.tasks.classify.text.model import TextClassifier
 _MOST_WORDS = 256  # each costs a pass; a text with more different ones is taken in runs of words
 _LONGEST_WORD = 24
 _CANDIDATES, _PHRASES = 24, 5  # for a filter
+_BATCH = 64
 _CONTEXT = 16  # characters on each side of a phrase
 
 Span = tuple[int, int]
@@ -34,9 +35,6 @@ class TextLens(Lens[TextSet]):
     evidence_is = "Orange words spoke for the answer, and blue ones against it."
     each_methods = ("words",)
     whole_methods = ("phrases",)
-
-    def content(self, samples: TextSet, place: int) -> str:
-        return samples.texts[place]
 
     def from_arguments(
         self, arguments: Sequence[str], text: Sequence[str] = (), sheet: str | None = None
@@ -85,8 +83,10 @@ class TextLens(Lens[TextSet]):
         return [Tile("No word speaks for this answer" * bool(explanation.empty), texts=[explanation.marked])]
 
     def inside(self, samples: TextSet, methods: Sequence[str], focus: Focus) -> list[Section]:
-        order = shuffled(len(samples))
-        batches = (self.inputs(samples, part) for part in order.split(32))
+        drawn, order = shuffled(len(samples))[: focus.most_samples], []
+        for part in drawn.split(8 * _BATCH):  # like lengths together need little padding
+            order += sorted(part.tolist(), key=lambda place: len(samples.texts[place]))
+        batches = (self.inputs(samples, part) for part in torch.tensor(order).split(_BATCH))
         found = explain.strongest_phrases(self.model.network, within(focus.seconds, batches), _CANDIDATES)
         if focus.layer:
             check_choice("layer of filters", focus.layer, found)
