@@ -148,3 +148,10 @@ def test_links_lead_somewhere_and_quoted_commands_have_real_options(page):
             command = command.commands[words.pop(0)]
         known = {flag for parameter in command.params for flag in parameter.opts} | {"--help"}
         assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_quoted_scripts_exist_and_know_their_options(page):
+    for script, rest in re.findall(r"((?:benchmarks|examples)/\w+\.py)([^`|\n]*)", page.read_text("utf-8")):
+        source = (ROOT / script).read_text("utf-8")
+        assert all(f'"{option}"' in source for option in re.findall(r" (--[\w-]+)", rest)), script + rest

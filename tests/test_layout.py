@@ -1,6 +1,7 @@
 """What the package may import, and from where."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -26,6 +27,7 @@ ORDER = [
     *("tasks", "sklearn", "__init__", "cli", "__main__"),
 ]
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+TEXT_FILE = re.compile(r".*\.((read|write)_text\(.*|open\(('[rwa]'.*|newline.*)?\))")
 
 
 def imports():
@@ -50,3 +52,11 @@ def test_imports_point_one_way_and_the_engine_stands_alone():
 
 def test_nothing_imports_what_windows_lacks():
     assert not {name[0] for _, name in imports()} & POSIX_ONLY
+
+
+def test_no_file_is_opened_in_the_systems_own_encoding():
+    """On Windows that is not UTF-8."""
+    for file in ROOT.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Call) and TEXT_FILE.fullmatch(call := ast.unparse(node)):
+                assert "encoding" in call or "utf-8" in call, f"{file}: {call}"
