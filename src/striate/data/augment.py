@@ -1,7 +1,11 @@
-"""Random changes to many images at once, each on floats (count, channels, size, size) in 0..255."""
+"""Random changes to many images at once.
+
+Images come as floats in 0..255, shaped (count, batches, channels, size, size). Each image of a batch has
+draws of its own. The batches share them, so that each pixel's source is worked out once for all.
+"""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,88 +21,99 @@ _ELASTIC_KNOTS = 4  # a side
 class Chance:
     """Draws for `count` images, of which those at `rows` are at hand.
 
-    An image then changes in the same way whichever process, or device, it falls to.
+    An image then changes in the same way whichever process it falls to.
     """
 
     random: Generator
     count: int
     rows: Tensor
-    device: str = "cpu"
 
     def uniform(self, *shape: int) -> Tensor:
         """Values from -1 to 1, of this shape for each image."""
-        return (
-            torch.empty(self.count, *shape).uniform_(-1, 1, generator=self.random)[self.rows].to(self.device)
-        )
+        return torch.empty(self.count, *shape).uniform_(-1, 1, generator=self.random)[self.rows]
 
     def integers(self, end: int) -> Tensor:
-        return torch.randint(end, (self.count,), generator=self.random)[self.rows].to(self.device)
+        return torch.randint(end, (self.count,), generator=self.random)[self.rows]
 
 
-Augmentation = Callable[[Tensor, Chance], Tensor]
+# A move gives where each pixel is read from, in -1..1, as weights (count, 2, fields) of `_fields`.
 
 
-def crop(images: Tensor, chance: Chance) -> Tensor:
+def crop(chance: Chance, size: int) -> Tensor:
     """Shift by whole pixels, up to a twelfth of the size, repeating the edge."""
-    count, _, size, _ = images.shape
     reach = size // 12
-    windows = F.pad(images, [reach] * 4, mode="replicate").unfold(2, size, 1).unfold(3, size, 1)
     down, across = chance.integers(2 * reach + 1), chance.integers(2 * reach + 1)
-    return windows[torch.arange(count, device=images.device), :, down, across]
+    shift = (torch.stack([across, down], 1) - reach) * (2 / size)
+    return _scaled(torch.ones_like(shift), shift)
 
 
-def flip(images: Tensor, chance: Chance) -> Tensor:
+def flip(chance: Chance, size: int) -> Tensor:
     """Mirror half of the images, left to right."""
-    mirrored = images.flip(3)
-    return torch.where(chance.uniform(1, 1, 1) > 0, mirrored, images, out=mirrored)
+    sides = F.pad(torch.where(chance.uniform(1) > 0, -1.0, 1.0), (0, 1), value=1)
+    return _scaled(sides, torch.zeros_like(sides))
 
 
-def zoom(images: Tensor, chance: Chance) -> Tensor:
+def zoom(chance: Chance, size: int) -> Tensor:
     """Enlarge a part that has 70 to 100% of the width and, independently, of the height."""
-    side = 0.85 + 0.15 * chance.uniform(2)
-    centre = (1 - side) * chance.uniform(2)
-    return _warp(images, torch.cat([side.diag_embed(), centre[..., None]], 2))
+    sides = 0.85 + 0.15 * chance.uniform(2)
+    return _scaled(sides, (1 - sides) * chance.uniform(2))
 
 
-def distort(images: Tensor, chance: Chance) -> Tensor:
+def distort(chance: Chance, size: int) -> Tensor:
     """Shift, scale, squeeze, shear and turn a little, and bend smoothly, as handwriting varies."""
-    affine = torch.eye(2, 3, device=images.device) + 0.12 * chance.uniform(2, 3)
-    return _warp(images, torch.cat([affine, 0.08 * chance.uniform(2, _ELASTIC_KNOTS**2)], 2))
+    affine = torch.eye(2, 3) + 0.12 * chance.uniform(2, 3)
+    return torch.cat([affine, 0.08 * chance.uniform(2, _ELASTIC_KNOTS**2)], 2)
 
 
 def colour(images: Tensor, chance: Chance) -> Tensor:
     """Change brightness, contrast and saturation by up to a quarter. Hues stay."""
-    brightness, contrast, saturation = (1 + 0.25 * chance.uniform(3, 1, 1, 1)).unbind(1)
-    images = images.mean(1, keepdim=True).lerp(images, saturation)
-    return images.lerp_(images.mean((1, 2, 3), keepdim=True), 1 - contrast).mul_(brightness).clamp_(0, 255)
+    brightness, contrast, saturation = (1 + 0.25 * chance.uniform(3, 1, 1, 1, 1)).to(images.device).unbind(1)
+    images = images.mean(2, keepdim=True).lerp(images, saturation)
+    return images.lerp_(images.mean((2, 3, 4), keepdim=True), 1 - contrast).mul_(brightness).clamp_(0, 255)
 
 
 def erase(images: Tensor, chance: Chance) -> Tensor:
     """Cover a square, a third of the size wide, with grey."""
-    centre = chance.uniform(2, 1, 1)
-    rows, columns = ((_centres(images.shape[2]).to(images.device) - centre).abs() < 1 / 3).unbind(1)
+    near = (_centres(images.shape[3]) - chance.uniform(2, 1, 1, 1)).abs() < 1 / 3
+    rows, columns = near.to(images.device).unbind(1)
     return images.masked_fill(rows[..., :, None] & columns[..., None, :], 127.5)
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {
-    step.__name__: step for step in (crop, flip, zoom, distort, colour, erase)
-}
+_MOVES: dict[str, Callable[[Chance, int], Tensor]] = {it.__name__: it for it in (crop, flip, zoom, distort)}
+_PAINTS: dict[str, Callable[[Tensor, Chance], Tensor]] = {it.__name__: it for it in (colour, erase)}
+AUGMENTATIONS = (*_MOVES, *_PAINTS)
 
 
-def parse_augmentations(names: str) -> list[Augmentation]:
-    """Look up names joined by commas, or "none"."""
+def parse_augmentations(names: str) -> list[str]:
+    """Check names joined by commas, or "none"."""
     steps = [name.strip().lower().replace("color", "colour") for name in names.split(",")]
     for name in steps:
         check_choice("augmentation", name, ["none", *AUGMENTATIONS])
-    return [AUGMENTATIONS[name] for name in steps if name != "none"]
+    return [name for name in steps if name != "none"]
 
 
-def _warp(images: Tensor, coefficients: Tensor) -> Tensor:
-    """Resample at positions that are a weighted sum of fixed fields; `coefficients` is (count, 2, fields)."""
-    count, _, size, _ = images.shape
-    grid = coefficients @ _fields(size, images.device)[: coefficients.shape[2]]
-    grid = grid.view(count, 2, size, size).permute(0, 2, 3, 1)
-    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+def augmented(images: Tensor, names: Sequence[str], chance: Chance) -> Tensor:
+    """All moves become one, so that an image is resampled, and blurred by that, only once."""
+    count, _, _, size, _ = images.shape
+    if moves := [_MOVES[name](chance, size) for name in names if name in _MOVES]:
+        weights = functools.reduce(_composed, moves).to(images.device)
+        grid = weights @ _fields(size, images.device)[: weights.shape[2]]
+        grid = grid.view(count, 2, size, size).permute(0, 2, 3, 1)
+        images = F.grid_sample(images.flatten(1, 2), grid, "bilinear", "border", False).view(images.shape)
+    for name in filter(_PAINTS.__contains__, names):
+        images = _PAINTS[name](images, chance)
+    return images
+
+
+def _scaled(sides: Tensor, centre: Tensor) -> Tensor:
+    return torch.cat([sides.diag_embed(), centre[..., None]], 2)
+
+
+def _composed(first: Tensor, second: Tensor) -> Tensor:
+    """The second reads what the first has made. Bumps stay where they are in the result."""
+    fields = max(first.shape[2], second.shape[2])
+    linear, rest = first[..., :2] @ second, F.pad(first[..., 2:], (2, fields - first.shape[2]))
+    return F.pad(linear, (0, fields - second.shape[2])) + rest
 
 
 @functools.cache

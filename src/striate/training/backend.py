@@ -40,6 +40,8 @@ class Backend:
         return traced(network)
 
     def place(self, images: Tensor) -> Tensor:
+        if self.engine == "striate" and not self.foreign and images.shape[1] == 1:
+            return images  # the engine reads them where they lie
         # One channel passes for either layout, so only a copy is sure to have this one's strides.
         return images.to(self.device, memory_format=self._layout, copy=True)
 

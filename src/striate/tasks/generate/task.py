@@ -51,7 +51,7 @@ class Generate(Task):
         options, name = job.options, str(job.options.model)
         recipe = ARCHITECTURES[name].recipe(options.optimizer)
         channels, side = survey(splits["train"].samples.images)
-        augmentations = [step.__name__ for step in parse_augmentations(options.augment or recipe.augment)]
+        augmentations = parse_augmentations(options.augment or recipe.augment)
         transformations = taught_by(augmentations, channels)
         preprocessing = Preprocessing(channels, options.image_size or min(side, _SIZE))
         self.job, self.sets = (

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from striate.data.augment import Chance, parse_augmentations
+from striate.data.augment import Chance, augmented, parse_augmentations
 from striate.data.batching import shuffled
 from striate.data.image_set import ImageSet
 from striate.data.preprocessing import to_floats
@@ -20,7 +20,7 @@ from striate.training.task import Batch, Forward
 from striate.training.team import Team
 
 # Small batches are gathered and augmented several at a time, up to so many values.
-_CHUNK_VALUES = {"cpu": 2**19, "cuda": 2**26}
+_CHUNK_VALUES = {"cpu": 2**20, "cuda": 2**26}
 
 
 class ClassifyImages(Classify[ImageSet]):
@@ -33,21 +33,15 @@ class ClassifyImages(Classify[ImageSet]):
     def shares(self, size: int, random: Generator, team: Team) -> Iterator[Batch]:
         preprocessing, device = self.model.preprocessing, self.backend.device
         augmentations = parse_augmentations(self.plan.augment)
-        order = shuffled(self.sample_count, size, random)
-        own = team.share(torch.arange(size))
-        for chunk in order.split(
-            size * max(1, _CHUNK_VALUES[device] // (size * math.prod(preprocessing.shape)))
-        ):
-            rows = (torch.arange(0, len(chunk), size)[:, None] + own).flatten()
-            indices, chance = chunk[rows], Chance(random, len(chunk), rows, device)
-            images = to_floats(self._pixels(indices))
-            for augment in augmentations:
-                images = augment(images, chance)
-            images = self.backend.place(preprocessing.normalise(images))
+        chance = Chance(random, size, team.share(torch.arange(size)))
+        batches = shuffled(self.sample_count, size, random).view(-1, size)[:, chance.rows]
+        together = max(1, _CHUNK_VALUES[device] // (size * math.prod(preprocessing.shape)))
+        for indices in batches.split(together):
+            images = to_floats(self._pixels(indices.T.flatten())).unflatten(0, (-1, len(indices)))
+            images = preprocessing.normalise(augmented(images, augmentations, chance))
             targets, weights = self.targets[indices].to(device), (self.weights[indices] / size).to(device)
-            columns = (column.split(len(own)) for column in (indices, images, targets, weights))
-            for chosen, inputs, *rest in zip(*columns, strict=True):
-                yield Batch(chosen, (inputs,), *rest)
+            for chosen, inputs, *rest in zip(indices, images.unbind(1), targets, weights, strict=True):
+                yield Batch(chosen, (self.backend.place(inputs),), *rest)
 
     @cached_property
     def _pixels(self) -> Callable[[Tensor], Tensor]:
