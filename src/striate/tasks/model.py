@@ -66,6 +66,14 @@ class Model(ABC):
     def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
         save_table(path, self.answers(inputs, **options))
 
+    def report(
+        self, data: Data, out: str | os.PathLike[str], *, samples: bool = True, **columns: Any
+    ) -> dict[str, Any]:
+        """Write the HTML report on what `evaluate` would score, and return the same figures."""
+        from striate.tasks.reporting import report_on
+
+        return report_on(self, data, out, samples, **columns)
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write one ONNX file, after checking that it gives this model's answers."""
         if (file := user_path(path)).suffix.lower() != ".onnx":
