@@ -1,8 +1,10 @@
 import pytest
 import torch
+from scipy.optimize import lsq_linear
 from torch import nn
 
-from striate import StriateError, explain
+from striate import StriateError, explain, models
+from striate.explain.lbfgs import minimise
 
 
 def linear(side=16, classes=2, scale=1.0):
@@ -25,6 +27,20 @@ def margins(model, images):
 
 def is_8_bit(images):
     return images.equal((images * 255).round().clamp(0, 255) / 255)
+
+
+def test_lbfgs_finds_scipys_minimum_of_each_problem_in_its_box():
+    torch.manual_seed(0)
+    matrices, wanted = torch.randn(6, 30, 10, dtype=torch.float64), 5 * torch.randn(6, 30, 1)
+
+    def objective(points):
+        errors = matrices @ points[..., None] - wanted
+        return errors.square().sum((1, 2)) / 2, (matrices.mT @ errors)[..., 0]
+
+    found = minimise(objective, matrices.new_zeros(6, 10), torch.tensor(-0.5), torch.tensor(1.0), 40)
+    for point, matrix, values in zip(found, matrices.numpy(), wanted.numpy(), strict=True):
+        assert point.tolist() == pytest.approx(lsq_linear(matrix, values[:, 0], (-0.5, 1)).x, abs=1e-3)
+    assert found.eq(-0.5).any() and found.eq(1).any()
 
 
 def test_the_smallest_perturbation_of_a_linear_model_is_the_distance_to_its_plane():
@@ -105,6 +121,22 @@ def test_the_engine_dreams_as_pytorch_does():
         dreamt = explain.dream(model, image, "3", steps=2, engine="striate")
     assert seconds
     torch.testing.assert_close(dreamt, explain.dream(model, image, "3", steps=2), atol=1e-3, rtol=0)
+
+
+def test_a_traced_network_is_attacked_and_paints_as_in_pytorch():
+    from striate.engine import profile
+
+    torch.manual_seed(0)
+    model = explain.Normalised(models.build("small", 1, 12, 3), [0.5], [0.01], traceable=True)
+    jobs = [
+        lambda engine: explain.robustness(model, greys(3, 12), steps=2, engine=engine)[1].distortion,
+        lambda engine: explain.stylize(model, *greys(2, 32), steps=2, example=greys(1, 12), engine=engine),
+    ]
+    for job in jobs:
+        with profile() as seconds:
+            result = job("striate")
+        assert seconds and result.any()
+        torch.testing.assert_close(result, job("torch"), atol=2e-3, rtol=0)
 
 
 def test_pixels_that_are_already_scaled_are_refused():

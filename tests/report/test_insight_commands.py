@@ -102,6 +102,28 @@ def test_an_example_that_rounding_undoes_does_not_count(cli, bars_run, bars_fold
     assert "fooled on 0 of 3" in output and not [*tmp_path.glob("*/*.png")]
 
 
+def test_a_second_attack_leaves_no_stale_example_and_spares_other_files(cli, bars_run, bars_folder, tmp_path):
+    options = ["--methods", "lbfgs", "--out", tmp_path, "--overwrite"]
+    assert cli("attack", bars_run, bars_folder, "--count", 4, *options)[0] == 0
+    code, _, errors = cli("attack", bars_run, tmp_path / "lbfgs", *options)
+    assert code == 1 and "would be lost" in errors and len([*tmp_path.glob("lbfgs/*")]) == 4
+    (tmp_path / "lbfgs" / "mine.png").touch()
+    assert cli("attack", bars_run, bars_folder, "--count", 1, *options)[0] == 0
+    assert sorted(file.name[:4] for file in tmp_path.glob("lbfgs/*")) == ["001-", "mine"]
+
+
+def test_an_aimed_example_counts_only_for_its_target(cli, bars_run, bars_folder, tmp_path, monkeypatch):
+    other = torch.tensor(pixels(bars_folder / "down" / "20.png")).float()[None, None]
+    found = explain.Adversarial(other, torch.tensor([True]), None)
+    monkeypatch.setattr(explain, "smallest_perturbation", lambda *arguments, **options: found)
+    for target, count in (("plain", 0), ("down", 1)):
+        options = ["--methods", "lbfgs", "--target", target, "--out", tmp_path / target]
+        assert (
+            f"fooled on {count} of 1"
+            in cli("attack", bars_run, bars_folder / "across" / "0.png", *options)[1]
+        )
+
+
 def test_fooling_images_are_judged_from_their_files(cli, bars_run, tmp_path):
     code, output, _ = cli("attack", bars_run, "--methods", "ascent", "--out", tmp_path, "--json")
     answers = striate.load(bars_run).predict(tmp_path / "ascent")

@@ -140,6 +140,9 @@ def attack(
     as_json: Json = False,
     engine: Engine = None,
     device: Device = "auto",
+    path: PathColumn = None,
+    label: LabelColumn = None,
+    sheet: Sheet = None,
 ) -> None:
     """Check how easily your model is fooled, and save the images that do it."""
     folder = destination(out, "attack", "", overwrite)
@@ -147,7 +150,9 @@ def attack(
     from striate.tasks.classify.insight import attacks
     from striate.tasks.classify.insight.explanations import PAGE
 
-    results = attacks.attack(loaded, inputs or [], folder, methods, target, count, seed)
+    results = attacks.attack(
+        loaded, inputs or [], folder, methods, target, count, seed, path=path, label=label, sheet=sheet
+    )
     if as_json:
         print(json.dumps(results | {"folder": str(folder)}))
     else:

@@ -50,6 +50,7 @@ def fooling_images(
         scores = anatomy.scores
         classes = range(scores.shape[1]) if classes is None else classes
         wanted = chosen_classes(scores.expand(len(classes), -1), classes).cpu()
+        size = anatomy.even_batch(len(wanted) if method == "ascent" else _POPULATION)
         if method == "ascent":
             steps = steps or 300
             passes = len(wanted) * steps / 2  # there and back, but most end early
@@ -57,18 +58,18 @@ def fooling_images(
             affordable = math.ceil(_EVOLUTION_WORK / _POPULATION / (anatomy.work + 1))
             steps = steps or min(_GENERATIONS, affordable)
             passes = _POPULATION * steps
-        fastest = anatomy.fastest(model, passes, engine)
+        fastest = anatomy.fastest(model, passes, engine, size)
 
         def forward(pixels: Tensor) -> Tensor:
             return fastest(pixels.to(blank)).cpu()
 
         if method == "ascent":
-            parts = wanted.split(anatomy.batch_size)
+            parts = wanted.split(size)
             images = torch.cat([_ascend(forward, shape, part, odds, steps, random) for part in parts])
         else:
             species = (_Pixels if method == "pixels" else _Patterns)(shape, random)
-            images = _evolve(forward, species, wanted, odds, steps, anatomy.batch_size)
-        return Fooling(images, log_odds(score_all(forward, images, anatomy.batch_size), wanted).sigmoid())
+            images = _evolve(forward, species, wanted, odds, steps, size)
+        return Fooling(images, log_odds(score_all(forward, images, size), wanted).sigmoid())
 
 
 def _ascend(

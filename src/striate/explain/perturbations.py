@@ -1,16 +1,15 @@
 """Adversarial examples. Pixels run from 0 to 1, and every result is one that an 8-bit file can hold."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..errors import check_range
+from .lbfgs import minimise
 from .probe import Anatomy, borrowed
 from .scores import (
     Forward,
@@ -45,86 +44,88 @@ def smallest_perturbation(
     Minimises c |r|^2 + loss(x + r) by box-constrained L-BFGS, for `steps` steps at each c that it tries.
     The default target is the model's second choice.
     """
-    from threadpoolctl import threadpool_limits
-
     check_images(images, pixels=True)
     check_range("The number of steps", steps, 1)
-    with borrowed(model) as model, threadpool_limits(1, "blas"):  # SciPy's threads would fight PyTorch's
+    with borrowed(model) as model:
         images = in_8_bits(images.detach())
         anatomy = Anatomy(model, images)
-        scores = score_all(model, images, anatomy.batch_size)
+        size = anatomy.even_batch(len(images))
+        scores = score_all(model, images, size)
         classes = chosen_classes(rivals(scores, scores.argmax(1)), targets)
-        forward = anatomy.fastest(model, 2 * _SEARCHES * steps * len(images), engine)
-        found = [
-            _search(forward, *pair, steps) for pair in zip(images.split(1), classes.split(1), strict=True)
-        ]
-    fooled = torch.tensor([image is not None for image in found])
-    changed = torch.cat([images[[i]] if image is None else image for i, image in enumerate(found)])
-    return Adversarial(changed, fooled, _distortion(changed, images))
+        forward = anatomy.fastest(model, 2 * _SEARCHES * steps * len(images), engine, size)
+        pairs = zip(images.split(size), classes.split(size), strict=True)
+        found = [_search(forward, *pair, steps) for pair in pairs]
+    changed, fooled = map(torch.cat, zip(*found, strict=True))
+    return Adversarial(changed, fooled.cpu(), _distortion(changed, images).float().cpu())
 
 
-def _search(forward: Forward, image: Tensor, target: Tensor, steps: int) -> Tensor | None:
+def _search(forward: Forward, images: Tensor, targets: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Bisect for the largest c that still succeeds. The first guess would be right for a linear model."""
-    odds, gradient = slope(forward, image, partial(log_odds, classes=target))
-    weight = max(gradient.square().sum().item(), 1e-6) / (8 * max(-odds.item(), 1))
-    low, high, change, found = 0.0, math.inf, torch.zeros_like(image), []
-    for search in range(1, _MOST_SEARCHES + 1):
-        change = _minimise(forward, image, change, target, weight, steps)
-        if (stored := _storable(forward, image, change, target)) is not None:
-            found.append(stored)
-        if found and search >= _SEARCHES:
+    odds, gradient = slope(forward, images, partial(log_odds, classes=targets))
+    weights = gradient.square().sum((1, 2, 3)).clamp(min=1e-6) / (8 * (-odds).clamp(min=1))
+    low, high = torch.zeros_like(weights), torch.full_like(weights, torch.inf)
+    best, least, changes = images.clone(), high.clone(), torch.zeros_like(images)
+    for search in range(_MOST_SEARCHES):
+        if not (going := least.isinf() | (search < _SEARCHES)).any():
             break
-        reached = stored is not None and _taken_for(forward, image + change, target)
-        low, high = (weight, high) if reached else (low, weight)
-        weight = high / 4 if not low else low * 4 if high == math.inf else math.sqrt(low * high)
-    return min(found, key=lambda stored: _distortion(stored, image).item(), default=None)
+        originals, wanted, reached = images[going], targets[going], torch.zeros_like(going)
+        changes[going] = _minimise(forward, originals, changes[going], wanted, weights[going], steps)
+        stored, scales = _storable(forward, originals, changes[going], wanted)
+        sizes = _distortion(stored, originals).where(scales.isfinite(), torch.inf)
+        best[going] = stored.where(_each(sizes < least[going]), best[going])
+        least[going] = sizes.minimum(least[going])
+        reached[going] = scales.isfinite() & _taken_for(forward, originals + changes[going], wanted)
+        low, high = weights.where(reached, low), high.where(reached, weights)
+        weights = torch.where(low == 0, high / 4, torch.where(high.isinf(), low * 4, (low * high).sqrt()))
+    return best, least.isfinite()
 
 
 def _minimise(
-    forward: Forward, image: Tensor, start: Tensor, target: Tensor, weight: float, steps: int
+    forward: Forward, images: Tensor, start: Tensor, targets: Tensor, weights: Tensor, steps: int
 ) -> Tensor:
-    from scipy.optimize import Bounds, minimize
+    # The first step is the gradient itself, so the objective is divided by its own curvature, 2c.
+    def losses(scores: Tensor) -> Tensor:
+        return F.cross_entropy(scores, targets, reduction="none") / (2 * weights)
 
-    def flat(values: Tensor) -> NDArray[Any]:
-        return values.flatten().double().cpu().numpy()
+    def objective(changes: Tensor) -> tuple[Tensor, Tensor]:
+        loss, gradient = slope(forward, images + changes.view(images.shape), losses)
+        return changes.square().sum(1) / 2 + loss, changes + gradient.flatten(1)
 
-    def shaped(values: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(values).to(image).view(image.shape)
-
-    # L-BFGS-B's first step is the gradient itself, so the objective is divided by its own curvature, 2c.
-    def objective(change: NDArray[Any]) -> tuple[float, NDArray[Any]]:
-        loss, gradient = slope(forward, image + shaped(change), partial(F.cross_entropy, target=target))
-        return change @ change / 2 + loss.item() / (2 * weight), change + flat(gradient) / (2 * weight)
-
-    bounds = Bounds(flat(-image), flat(1 - image))
-    options = {"maxiter": steps, "maxfun": steps, "maxcor": 5, "gtol": 0}
-    return shaped(
-        minimize(objective, flat(start), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    )
+    pixels = images.flatten(1)
+    return minimise(objective, start.flatten(1), -pixels, 1 - pixels, steps).view(images.shape)
 
 
-def _storable(forward: Forward, image: Tensor, change: Tensor, target: Tensor) -> Tensor | None:
-    """The least multiple of `change` that works once rounded. Rounding erases much of a small change."""
+def _storable(forward: Forward, images: Tensor, changes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The images with the least multiple of each change that works once rounded, and that multiple.
 
-    def works(scale: float) -> bool:
-        return _taken_for(forward, in_8_bits(image + scale * change), target)
+    Rounding erases much of a small change. The multiple is infinite where none works.
+    """
 
-    high = next((scale for scale in (1.0, 1.5, 3.0, 8.0, 32.0) if works(scale)), None)
-    if high is None:
-        return None
-    low = 0.0
+    def stored(scales: Tensor) -> Tensor:
+        return in_8_bits(images + _each(scales.nan_to_num(posinf=0)) * changes)
+
+    low = images.new_zeros(len(images))
+    high = low + torch.inf
+    for scale in (1.0, 1.5, 3.0, 8.0, 32.0):
+        if high.isinf().any():
+            high = torch.where(_taken_for(forward, stored(low + scale), targets), high.clamp(max=scale), high)
     for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if works(middle) else (middle, high)
-    return in_8_bits(image + high * change)
+        works = _taken_for(forward, stored(middle := (low + high) / 2), targets)
+        low, high = low.where(works, middle), middle.where(works, high)
+    return stored(high), high
 
 
-def _taken_for(forward: Forward, image: Tensor, target: Tensor) -> bool:
-    return lead(score_all(forward, image, 1), target).item() > _MARGIN
+def _taken_for(forward: Forward, images: Tensor, targets: Tensor) -> Tensor:
+    return lead(score_all(forward, images, len(images)), targets) > _MARGIN
+
+
+def _each(values: Tensor) -> Tensor:
+    """One value an image, shaped to broadcast over its pixels."""
+    return values.view(-1, 1, 1, 1)
 
 
 def _distortion(changed: Tensor, images: Tensor) -> Tensor:
-    return (changed - images).flatten(1).square().mean(1).sqrt().float().cpu()
+    return (changed - images).flatten(1).square().mean(1).sqrt()
 
 
 def pgd(
@@ -140,21 +141,7 @@ def pgd(
 
     The default labels are the model's own answers. An image that is already wrong stays as it is.
     """
-    check_images(images, pixels=True)
-    check_range("The number of levels", levels, 0, 255)
-    check_range("The number of steps", steps, 1)
-    with borrowed(model) as model:
-        images = in_8_bits(images.detach())
-        anatomy = Anatomy(model, images)
-        forward, size = anatomy.fastest(model, 2 * steps * len(images), engine), anatomy.batch_size
-        scores = score_all(model, images, size)
-        classes = chosen_classes(scores, labels)
-        changed, fooled = images.clone(), scores.argmax(1) != classes
-        for chosen in (~fooled).nonzero()[:, 0].split(size):
-            changed[chosen], fooled[chosen] = _descend(
-                forward, images[chosen], classes[chosen], levels, steps
-            )
-    return Adversarial(changed, fooled.cpu(), _distortion(changed, images))
+    return robustness(model, images, labels, levels=[levels], steps=steps, engine=engine)[1]
 
 
 def fgsm(model: nn.Module, images: Tensor, labels: Targets = None, *, levels: int = 8) -> Adversarial:
@@ -192,16 +179,20 @@ def robustness(
 ) -> tuple[dict[int, float], Adversarial]:
     """The accuracy that `pgd` leaves at level 0 and at each of `levels`, and each image's mildest example."""
     check_images(images, pixels=True)
+    check_range("The number of steps", steps, 1)
+    for level in levels:
+        check_range("The number of levels", level, 0, 255)
     with borrowed(model) as model:
-        classes = chosen_classes(score_all(model, images, Anatomy(model, images).batch_size), labels)
-    unchanged = torch.zeros(len(images))
-    examples = Adversarial(in_8_bits(images.detach()), unchanged.bool(), unchanged)
-    curve = {}
-    for level in sorted({0, *levels}):
-        if (standing := ~examples.fooled).any():  # an example found at one level serves at all higher ones
-            tries = steps if level else 1
-            found = pgd(model, images[standing], classes[standing], levels=level, steps=tries, engine=engine)
-            for whole, part in zip(examples, found, strict=True):
-                whole[standing] = part
-        curve[level] = (~examples.fooled).double().mean().item()
-    return curve, examples
+        images = in_8_bits(images.detach())
+        anatomy = Anatomy(model, images)
+        size = anatomy.even_batch(len(images))
+        forward = anatomy.fastest(model, 2 * steps * len(images), engine, size)
+        scores = score_all(model, images, size)
+        classes = chosen_classes(scores, labels)
+        changed, fooled, curve = images.clone(), scores.argmax(1) != classes, {}
+        for level in sorted({0, *levels}):
+            if level and not fooled.all():  # an example found at one level serves at all higher ones
+                for part in (~fooled).nonzero()[:, 0].split(size):
+                    changed[part], fooled[part] = _descend(forward, images[part], classes[part], level, steps)
+            curve[level] = (~fooled).double().mean().item()
+    return curve, Adversarial(changed, fooled.cpu(), _distortion(changed, images).float().cpu())

@@ -29,7 +29,6 @@ def pixels_of(image: Image.Image) -> Tensor:
 
 
 def save_picture(path: Path, image: Image.Image) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         image.save(partial, Image.registered_extensions()[path.suffix.lower()], quality=95)
 

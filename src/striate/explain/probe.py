@@ -20,13 +20,15 @@ CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, Convolution)
 
 _BATCH_VALUES = 2**26  # of all layers' outputs together
 _MOST_BATCH = 256
-_ENGINE_WORK = 7e11  # multiply-adds a thread; a smaller job is over before the engine has repaid compiling
+# Multiply-adds a thread. A smaller job is over before the engine has repaid compiling, or tracing.
+_COMPILED_WORK, _TRACED_WORK = 7e11, 2e11
 
 
 class Normalised(nn.Module):
     """A network behind its input scaling, so that it takes pixels from 0 to 1. Layers keep their names.
 
     The scores are divided by `temperature`. `channels_last` is faster, unless the network cannot take it.
+    `traceable` promises that it is one of Striate's own networks, which reach the engine sooner.
     """
 
     def __init__(
@@ -36,9 +38,10 @@ class Normalised(nn.Module):
         std: Sequence[float],
         temperature: float = 1.0,
         channels_last: bool = False,
+        traceable: bool = False,
     ) -> None:
         super().__init__()
-        self.network, self.temperature = uncompiled(network), temperature
+        self.network, self.temperature, self.traceable = uncompiled(network), temperature, traceable
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
         device = next(network.parameters(), torch.empty(0)).device
         self.mean = nn.Buffer(torch.tensor(mean, device=device).view(-1, 1, 1))
@@ -121,6 +124,7 @@ class Anatomy:
         self.widest = max(values)
         self.work = sum(map(_multiply_adds, leaves))
         self._on_cpu = next(model.parameters(), inputs).is_cpu
+        self._traceable = isinstance(model, Normalised) and model.traceable
 
     @property
     def scores(self) -> Tensor:
@@ -160,13 +164,24 @@ class Anatomy:
                 return Tap(tap.name, tap.module, tap.shape, tap.call, reads_input=True)
         raise StriateError("The network has no layer with weights. Name the layer to read.")
 
-    def fastest(self, function: Function, passes: float, engine: str | None) -> Function:
-        """Compile `function` for the engine, if `engine` says so or so many passes of a sample repay it."""
+    def even_batch(self, count: int) -> int:
+        """The size that splits so many samples into the fewest batches, as evenly as can be."""
+        return math.ceil(count / math.ceil(count / self.batch_size))
+
+    def fastest(self, function: Function, passes: float, engine: str | None, batch: int = 1) -> Function:
+        """Put `function` on the engine, if `engine` says so or so many passes of a sample repay it.
+
+        `batch` is the usual size of its input.
+        """
         check_choice("engine", engine or "torch", ("striate", "torch"))
-        repays = self._on_cpu and passes * self.work >= _ENGINE_WORK * torch.get_num_threads()
-        if engine == "striate" or (engine is None and repays):
+        least = (_TRACED_WORK if self._traceable else _COMPILED_WORK) * torch.get_num_threads()
+        if not self._on_cpu or engine == "torch" or (engine is None and passes * self.work < least):
+            return function
+        if not self._traceable:
             return torch.compile(function, backend="striate")  # type: ignore[return-value]
-        return function
+        from .tracing import traced_for  # small jobs need not wait for LLVM
+
+        return traced_for(function, batch)  # type: ignore[return-value]
 
 
 def _multiply_adds(tap: Tap) -> int:

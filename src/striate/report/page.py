@@ -53,6 +53,5 @@ def _write(path: Path, template: str, script: str, **values: Any) -> None:
     page = environment.get_template(template).render(
         values, script=script, digest=digest, version=__version__
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(page.encode(errors="backslashreplace"))

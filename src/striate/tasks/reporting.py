@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from striate import __version__
+from striate.data.folders import user_path
 from striate.data.sources import Data
 from striate.errors import StriateError
 from striate.explain.probe import borrowed
@@ -52,7 +53,7 @@ def report_on(
     model: Model, data: Data, out: str | os.PathLike[str], samples: bool = True, **columns: Any
 ) -> dict[str, Any]:
     """Write the report on what `evaluate` would score, and return the same figures."""
-    if (path := Path(out).expanduser()).suffix.lower() not in (".html", ".htm"):
+    if (path := user_path(out)).suffix.lower() not in (".html", ".htm"):
         raise StriateError(f"The name of the file to write must end in .html, and {path} does not.")
     options = {**columns, "no_samples": not samples or None}
     report = Report(samples, command=command("report", [model.source or "MODEL", data], options))
@@ -63,7 +64,7 @@ def report_on(
             report.review = review_on(model, model.open(data, **columns), samples)
         results = dict(report.review.results) if report.review else model.evaluate(data, **columns)
     if model.source:
-        _add_history(report, model_file.locate(Path(model.source).expanduser()).parent, model)
+        _add_history(report, model_file.locate(user_path(model.source)).parent, model)
     _finish(path, report, model, data, results)
     return results
 

@@ -4,18 +4,23 @@ import contextlib
 import logging
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from striate import explain
+from striate.data.columns import Columns
+from striate.data.folders import user_path
 from striate.data.image_set import ImageSet
 from striate.data.images import read_image
 from striate.data.public import PUBLIC_SETS
+from striate.data.samples import Samples
+from striate.data.sources import open_held_out
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError, check_range
 from striate.explain import pictures
@@ -26,7 +31,7 @@ from striate.report import Card, Chart, Line, Section, Tile, write_sections
 from striate.tasks.classify.images.model import ImageClassifier
 from striate.tasks.classify.images.plan import SMALL_SIDE
 from striate.tasks.classify.insight.explanations import PAGE, chosen_methods, file_name
-from striate.tasks.classify.insight.images import ImageLens, pixels_in
+from striate.tasks.classify.insight.images import pixels_in, unlabelled
 from striate.tasks.classify.insight.lens import shuffled
 from striate.tasks.classify.model import Prediction
 from striate.tasks.model import Model
@@ -55,6 +60,7 @@ def attack(
     target: str | None = None,
     count: int | None = None,
     seed: int = 0,
+    **columns: Any,
 ) -> dict[str, Any]:
     """Write the examples and a page about them into `folder`, and return the figures."""
     if not isinstance(model, ImageClassifier) or model.classes.multi_label:
@@ -63,29 +69,47 @@ def attack(
     every, usual = (known, PERTURBING) if inputs else (FOOLING, FOOLING)
     chosen = chosen_methods(methods, known, every) or usual
     check = _Check(model, folder, None if target is None else model.classes.number(target))
-    if perturbing := [method for method in PERTURBING if method in chosen]:
-        if not inputs:
-            raise StriateError(f"{perturbing[0]} changes real images. Give some after the model.")
-        check.perturb(_open(model, inputs), perturbing, count, seed)
+    if (perturbing := [method for method in PERTURBING if method in chosen]) and not inputs:
+        raise StriateError(f"{perturbing[0]} changes real images. Give some after the model.")
+    earlier = [file for method in known for file in (folder / method).glob(f"[0-9][0-9][0-9]*-{method}.png")]
+    given = {user_path(name).resolve() for name in inputs}
+    if any(given.intersection([file, *file.parents]) for file in map(Path.resolve, earlier)):
+        raise StriateError(f"{folder} holds inputs, which would be lost. Choose another --out.")
+    if perturbing:
+        check.perturb(_drawn(model, _listed(model, inputs, Columns(**columns)), count, seed), perturbing)
     for method in (method for method in FOOLING if method in chosen):
         check.fool(method, seed)
+    for file in {*earlier} - check.saved:  # which the new figures do not count
+        file.unlink(missing_ok=True)
     lead = f"A robustness check of {model.architecture}. Every figure was checked on the saved 8-bit files."
     write_sections(folder / PAGE, "How easily it is fooled", lead, check.sections)
     return check.results
 
 
-def _open(model: ImageClassifier, inputs: Sequence[str]) -> ImageSet:
+def _listed(model: ImageClassifier, inputs: Sequence[str], columns: Columns) -> Samples:
     """Labelled data if the inputs are that, else the images alone."""
-    path = Path(inputs[0]).expanduser()
+    path, columns = user_path(inputs[0]), replace(columns, label_separator=model.label_separator)
     if len(inputs) == 1 and (inputs[0] in PUBLIC_SETS or path.suffix.lower() in (*TABLE_SUFFIXES, ".npz")):
-        return model.open(inputs[0])
+        return open_held_out(inputs[0], columns)
     if len(inputs) == 1 and path.is_dir():
         with contextlib.suppress(StriateError):
-            samples = model.open(path)
+            samples = open_held_out(path, columns)
             model.classes.targets(samples.labels)
             return samples
     log.info("The images have no labels that the model knows, so its own answers count as right.")
-    return ImageLens(model).gather(inputs, None)
+    return unlabelled(inputs)
+
+
+def _drawn(model: ImageClassifier, samples: Samples, count: int | None, seed: int) -> ImageSet:
+    """Some of the samples, which alone are decoded."""
+    count = min(len(samples.names), count or (100 if model.preprocessing.size <= SMALL_SIDE else 20))
+    check_range("--count", count, 1, _MOST_VALUES // model.blank().numel())
+    places = sorted(shuffled(len(samples.names), seed)[:count].tolist())
+    names, labels = [samples.names[i] for i in places], [samples.labels[i] for i in places]
+    images = samples.images
+    images = images[places] if isinstance(images, np.ndarray) else [images[i] for i in places]
+    log.info("Drawing %d of %s images.", count, f"{len(samples.names):,}")
+    return ImageSet.decode(replace(samples, names=names, images=images, labels=labels), model.preprocessing)
 
 
 class _Victim(NamedTuple):
@@ -103,21 +127,17 @@ class _Check:
     target: int | None
     results: dict[str, Any] = field(default_factory=dict)
     sections: list[Section] = field(default_factory=list)
+    saved: set[Path] = field(default_factory=set)
 
-    def perturb(self, samples: ImageSet, methods: Sequence[str], count: int | None, seed: int) -> None:
-        model, size = self.model, self.model.preprocessing.size
-        count = min(len(samples), count or (100 if size <= SMALL_SIDE else 20))
-        check_range("--count", count, 1, _MOST_VALUES // model.blank().numel())
-        places = shuffled(len(samples), seed)[:count].sort().values
-        images = pixels_in(samples, places).contiguous()
+    def perturb(self, samples: ImageSet, methods: Sequence[str]) -> None:
+        model, count = self.model, len(samples)
+        images = pixels_in(samples, torch.arange(count))
         answers = model.predict(list(map(pictures.picture, images)))
-        given = [samples.labels[i] or (p.label,) for i, p in zip(places.tolist(), answers, strict=True)]
-        labels = model.classes.targets(given).tolist()
-        drawn = zip(images, labels, answers, (samples.names[i] for i in places.tolist()), strict=True)
+        given = [labels or (answer.label,) for labels, answer in zip(samples.labels, answers, strict=True)]
+        drawn = zip(images, model.classes.targets(given).tolist(), answers, samples.names, strict=True)
         victims = [_Victim(number, *parts) for number, parts in enumerate(drawn, 1)]
         victims = [victim for victim in victims if victim.answer.label == model.classes.names[victim.label]]
         self.results |= {"count": count, "accuracy": len(victims) / count}
-        log.info("Of %d images drawn from %d, the model gets %d right.", count, len(samples), len(victims))
 
         lines = []
         for method in methods:
@@ -154,10 +174,13 @@ class _Check:
         cards: list[Card] = []
         changes = []
         for victim, image in compress(zip(victims, found.images, strict=True), found.fooled):
-            file = self.folder / method / file_name(victim.number, victim.name, method)
-            save_picture(file, pictures.picture(image))
+            file = self._save(image, victim.number, victim.name, method)
             (answer,), stored = self.model.predict(file), pictures.pixels_of(read_image(file))
-            if answer.label == victim.answer.label:
+            number, aimed = (
+                self.model.classes.number(answer.label),
+                method == "lbfgs" and self.target is not None,
+            )
+            if number == victim.label or (aimed and number != self.target):
                 file.unlink()
                 continue
             changes.append(stored - victim.image)
@@ -168,6 +191,11 @@ class _Check:
         self.results[method] = figures
         self.sections.append(Section(_TITLES[method], verdict(method, figures), cards, "large"))
         return changes
+
+    def _save(self, image: Tensor, number: int, name: str, method: str) -> Path:
+        self.saved.add(file := self.folder / method / file_name(number, name, method))
+        save_picture(file, pictures.picture(image))
+        return file
 
     def fool(self, method: str, seed: int) -> None:
         model, names = self.model, self.model.classes.names
@@ -185,8 +213,7 @@ class _Check:
         )
         cards, confidence = [], {}
         for number, image in zip(classes, found.images, strict=True):
-            file = self.folder / method / file_name(number, names[number], method)
-            save_picture(file, picture := pictures.picture(image))
+            file, picture = self._save(image, number, names[number], method), pictures.picture(image)
             confidence[names[number]] = share = float(model.probabilities(file)[0, number])
             cards.append(Card([Tile(f"{share:.2%} sure", pictures.enlarged(picture, 224))], names[number]))
         fooled = sum(share >= _SURE for share in confidence.values())

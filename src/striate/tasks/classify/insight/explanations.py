@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from striate.data.folders import user_path
 from striate.errors import StriateError, check_choice
 from striate.explain.pictures import save_picture
 from striate.report import Card, Section, write_sections
@@ -25,7 +26,7 @@ class Explanations(list[Explanation]):
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write a page with everything, and each input's pictures as PNG files. Returns the page."""
-        lens, page = self._lens, Path(folder).expanduser() / PAGE
+        lens, page = self._lens, user_path(folder) / PAGE
         cards = [Card(lens.tiles(one), _headline(one), _footnote(lens, one)) for one in self]
         answers = (
             [Section("The answers", lens.evidence_is + lens.methods_are, cards, "full")] if cards else []

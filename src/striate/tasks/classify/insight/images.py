@@ -61,6 +61,9 @@ class ImageLens(Lens[ImageSet]):
         with borrowed(self.network) as network:
             return Anatomy(network, self.model.blank())
 
+    def inputs(self, samples: ImageSet, places: Tensor) -> Tensor:
+        return pixels_in(samples, places)
+
     def content(self, samples: ImageSet, place: int) -> Image:
         return fromarray(samples.pixels(torch.tensor([place]))[0].squeeze(2).numpy())
 
@@ -69,9 +72,9 @@ class ImageLens(Lens[ImageSet]):
         return min(super().most_inputs, _MOST_PIXELS // self.model.preprocessing.size**2)
 
     def gather(self, inputs: Any, most: int | None) -> ImageSet:
-        names, images = list_inputs(inputs)
-        check_count(len(names), most)
-        return ImageSet.decode(Samples(names, images, [()] * len(names)), self.model.preprocessing)  # type: ignore[arg-type]
+        samples = unlabelled(inputs)
+        check_count(len(samples.names), most)
+        return ImageSet.decode(samples, self.model.preprocessing)
 
     def default_methods(self, brief: bool) -> tuple[str, ...]:
         if not self.anatomy.stages() or (brief and self.anatomy.work < _CHEAP_WORK):
@@ -195,6 +198,11 @@ def _liveliest(maps: Tensor, channel: int | None) -> Image:
     liveliest = maps.flatten(1).amax(1).argsort(descending=True, stable=True)[:16]
     chosen = maps[liveliest if channel is None else [channel]]
     return pictures.tiled([pictures.stretched(one[None]) for one in chosen], side=96)
+
+
+def unlabelled(inputs: Any) -> Samples:
+    names, images = list_inputs(inputs)
+    return Samples(names, images, [()] * len(names))  # type: ignore[arg-type]
 
 
 def pixels_in(samples: ImageSet, places: Tensor) -> Tensor:

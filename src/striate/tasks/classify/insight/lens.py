@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from PIL.Image import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from striate.data.corrections import text_of
 from striate.data.samples import S
@@ -75,7 +75,12 @@ class Lens(Generic[S]):
     def device(self) -> torch.device:
         return next(self.model.network.parameters()).device
 
+    @property
+    def network(self) -> nn.Module:
+        return self.model.network
+
     def inputs(self, samples: S, places: Tensor) -> Tensor:
+        """What `network` takes."""
         return self.model.inputs(samples, places)[0].to(self.device)
 
     def content(self, samples: S, place: int) -> Image | str:

@@ -1,5 +1,6 @@
 """A classifier's report: on the run that has just made it, or on any labelled data."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
@@ -43,7 +44,8 @@ def review_run(
     save_suspects(folder / SUSPECTS, model, suspects, dataset.corrections)
     if job.report:
         seconds = max(_LEAST_SECONDS, _SHARE * job.summary()["train_seconds"])
-        reviewer = Reviewer(model, held_out, sets, seconds, job.report.holds_samples)
+        on_backend = replace(model, engine="torch" if task.backend.engine == "torch" else None)
+        reviewer = Reviewer(on_backend, held_out, sets, seconds, job.report.holds_samples)
         review = job.report.review = reviewer.review(model.results, suspects)
         review.suspects_by = (
             f"These were the hardest to learn, on average over the epochs; {SUSPECTS} lists more."

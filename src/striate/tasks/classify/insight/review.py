@@ -32,6 +32,7 @@ _CELL_SAMPLES, _ALL_CELL_SAMPLES = 30, 1200
 _MISTAKES, _SUSPECTS, _UNITS = 12, 96, 12
 _COPY_GROUPS, _COPIES = 12, 4
 _POINTS, _FEATURES = 1000, 4096
+_BATCH = 50
 _SEARCHED = 2000  # samples, for patches and phrases
 _MARKED_PIECES = 400
 
@@ -178,13 +179,15 @@ class Reviewer(Generic[S]):
         """The reviewed samples, and others if those are few."""
         sets = {self.verdicts.split: self.verdicts.samples} | dict(self.sets)
         model, features, samples, kinds = self.model, [], [], []
-        with borrowed(model.network) as network, torch.no_grad():
+        with borrowed(self.lens.network) as network, torch.no_grad():
             anatomy = Anatomy(network, self.lens.inputs(self.verdicts.samples, torch.tensor([0])))
-            size, room, batches = min(anatomy.batch_size, 50), _POINTS, []
+            size, room, batches = min(anatomy.batch_size, _BATCH), _POINTS, []
             for split, whole in sets.items():
                 batches += [(split, part) for part in shuffled(len(whole))[:room].split(size) if len(part)]
                 room = max(room - len(whole), 0)
-            with reading(network, [anatomy.last_hidden(), anatomy.find(network)]) as read:
+            with reading(network, [anatomy.last_hidden(), anatomy.taps[-1]]) as read:
+                if not self.lens.has_text:  # whose batches differ in length
+                    read = anatomy.fastest(read, _POINTS - room, model.engine, size)
                 for split, places in within(0.25 * self.seconds, batches):
                     hidden, scores = (part.cpu() for part in read(self.lens.inputs(sets[split], places)))
                     features.append(_fixed_width(hidden))
