@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import striate.engine
-from striate.models import TEXT_ARCHITECTURES
+from striate.models import TEXT_ARCHITECTURES, kim
 from striate.models.characters import CharacterNetwork
 from striate.models.dcnn import DCNN
 from striate.models.kim import SentenceNetwork
@@ -35,6 +36,7 @@ def small(name):
         {
             "kim": lambda: SentenceNetwork(30, 3, 8, maps=4),
             "multichannel": lambda: SentenceNetwork(30, 3, 8, (1, 7), 4, "tanh", static=True),
+            "many filters": lambda: SentenceNetwork(30, 3, 8, (2, 3), maps=35),
             "dcnn": lambda: DCNN(30, 3, 8, layer_maps=(2, 3)),
             "dcnn-shallow": lambda: DCNN(30, 3, 8, (8,), (2,)),
             "one-hot": lambda: CharacterNetwork(30, 3, 123, maps=4, hidden=8),
@@ -50,6 +52,15 @@ def test_padding_and_neighbours_change_no_answer(name, texts, extra):
     network = small(name)
     alone = torch.cat([network(padded([text])) for text in texts])
     torch.testing.assert_close(network(padded(texts, extra)), alone)
+
+
+@pytest.mark.parametrize("name", ["kim", "multichannel", "many filters"])
+@settings(max_examples=20)
+@given(batches=st.lists(TEXTS, min_size=1, max_size=3))
+def test_looking_responses_up_gives_the_convolutions_scores(name, batches):
+    network, batches = small(name), [padded(texts) for texts in batches]
+    with mock.patch.object(kim, "_TABLE_VALUES", 1):
+        torch.testing.assert_close(network.look_up(batches), torch.cat([network(batch) for batch in batches]))
 
 
 @settings(max_examples=20)

@@ -6,8 +6,10 @@ Zhang and Wallace (2015) vary its widths, maps, activation, dropout and norm cap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import check_choice
@@ -21,6 +23,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "softplus": nn.Softplus,
     "identity": nn.Identity,
 }
+_TABLE_VALUES = 2**22  # of responses held at once: about what a processor's cache takes
 
 
 class SentenceNetwork(nn.Module):
@@ -61,9 +64,49 @@ class SentenceNetwork(nn.Module):
         """Takes token numbers (batch, length), or what `embed` makes of them."""
         x = (inputs if inputs.is_floating_point() else self.embed(inputs)).transpose(1, 2)
         # A window of padding responds with 0. With that as every text's floor, padding changes nothing.
-        # The bias and the activation keep the responses' order, so they can wait for the maximum.
-        strongest = torch.cat([conv(x).relu().max(2).values for conv in self.convs], 1)
-        return self.fc(self.dropout(self.activation(strongest + self.bias)))
+        return self._classify([conv(x).relu().max(2).values for conv in self.convs])
+
+    @torch.no_grad()
+    def look_up(self, batches: Sequence[Tensor]) -> Tensor:
+        """The scores that `forward` gives batches of token numbers, for far less arithmetic on many texts.
+
+        Each distinct token meets each filter once. A window's response is then a sum of table rows.
+        """
+        used = torch.cat([batch.flatten() for batch in batches]).bincount().bool()
+        used[0] = True  # padding keeps its number
+        vectors, numbers = self.embed(used.nonzero()[:, 0]), used.cumsum(0, dtype=torch.int32) - 1
+        renumbered = [numbers[batch] for batch in batches]
+        columns = []
+        for conv in self.convs:
+            weights = cast(Tensor, conv.weight)
+            for filters in weights.split(
+                max(_TABLE_VALUES // (len(vectors) * weights.shape[2]) // 16, 1) * 16
+            ):
+                table = _responses(vectors, filters)
+                columns.append([_strongest(table, tokens) for tokens in renumbered])
+        return torch.cat([self._classify(row) for row in zip(*columns, strict=True)])
+
+    def _classify(self, strongest: Sequence[Tensor]) -> Tensor:
+        """The bias and the activation keep the responses' order, so they have waited for the maximum."""
+        return self.fc(self.dropout(self.activation(torch.cat(list(strongest), 1) + self.bias)))
+
+
+def _responses(vectors: Tensor, filters: Tensor) -> Tensor:
+    """Of each tap of each filter to each vector, as (vectors, taps, filters).
+
+    This is a matrix product, which PyTorch's convolution does at twice the speed on AMD's processors.
+    """
+    taps = filters.permute(2, 0, 1).flatten(0, 1)
+    products = F.conv2d(vectors[None, None].permute(0, 3, 1, 2), taps[..., None, None])
+    return products.permute(0, 2, 3, 1).reshape(len(vectors), -1, len(filters))
+
+
+def _strongest(responses: Tensor, tokens: Tensor) -> Tensor:
+    width = responses.shape[1]
+    windows = F.pad(tokens, (width - 1, width - 1)).unfold(1, width, 1)
+    rows = windows * width + torch.arange(width, dtype=tokens.dtype)
+    sums = F.embedding_bag(rows.flatten(0, 1), responses.flatten(0, 1), mode="sum")
+    return sums.unflatten(0, (len(tokens), -1)).amax(1).relu_()
 
 
 _KIM = TextArchitecture(

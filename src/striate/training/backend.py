@@ -45,9 +45,6 @@ class Backend:
         # One channel passes for either layout, so only a copy is sure to have this one's strides.
         return images.to(self.device, memory_format=self._layout, copy=True)
 
-    def of_any_length(self, texts: Tensor) -> Tensor:
-        return texts.to(self.device)
-
     @property
     def _layout(self) -> torch.memory_format:
         """Channels-last is faster, but a stranger's module may call .view on its maps."""

@@ -21,6 +21,7 @@ from striate.data.text_sources import open_text_splits
 from striate.data.tokenizer import MAX_LENGTH, Tokenizer
 from striate.errors import StriateError, check_range
 from striate.models import TEXT_ARCHITECTURES
+from striate.models.kim import SentenceNetwork
 from striate.notices import showing_notices
 from striate.tasks.classify.model import Classifier, Exported, Prediction
 from striate.tasks.classify.text.scorer import TextScorer, chunks
@@ -90,9 +91,9 @@ class TextClassifier(Classifier[TextSet]):
         return (tokens.padded(torch.arange(len(indices)), rounded=False),)
 
     def scorer(self, count: int) -> TextScorer:
-        backend = self.backend(large=count >= _MANY)
+        backend = self.backend(large=count >= _MANY and not isinstance(self.network, SentenceNetwork))
         forward = backend.prepare(self.network.eval())
-        return TextScorer(forward, backend, self.encode, _BATCH_SIZE, len(self.classes.names))
+        return TextScorer(self.network, forward, backend, self.encode, _BATCH_SIZE, len(self.classes.names))
 
     def _columns(self, text: Names, label: str | None, sheet: str | None) -> Columns:
         return Columns(None, label, sheet, self.label_separator, as_list(text), usual=self.columns)

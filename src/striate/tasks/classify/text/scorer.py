@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from striate.data.batching import Ragged, sorted_batches
 from striate.data.text_set import TextSet
+from striate.models.kim import SentenceNetwork
 from striate.training.backend import Backend
 from striate.training.task import Forward
 
@@ -32,6 +33,7 @@ def chunks(texts: Iterable[str], classes: int) -> Iterator[list[str]]:
 
 @dataclass(frozen=True)
 class TextScorer:
+    network: nn.Module
     forward: Forward
     backend: Backend
     encode: Callable[[Sequence[str]], Ragged]
@@ -41,19 +43,26 @@ class TextScorer:
     @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> Tensor:
         tokens = self.encode(texts)
-        batches = list(sorted_batches(tokens.lengths, self.batch_size))
-        scores = torch.cat([self._batch(tokens, indices) for indices in batches])
-        return scores[torch.cat(batches).argsort()]
+        batches = sorted_batches(tokens.lengths, self.batch_size)
+        parts = [part for batch in batches for part in batch.split(self._size(tokens.lengths[batch[-1]]))]
+        if isinstance(self.network, SentenceNetwork) and self.backend.device == "cpu":
+            scores = self.network.look_up([tokens.padded(part, rounded=False) for part in parts])
+        else:
+            scores = torch.cat([self._forward(tokens, part) for part in parts])
+        return scores[torch.cat(parts).argsort()]
 
     def over(self, samples: TextSet) -> Iterator[Tensor]:
         return map(self, chunks(samples.texts, self.classes))
 
-    def _batch(self, tokens: Ragged, indices: Tensor) -> Tensor:
-        count, size = len(indices), self.batch_size
-        while size > 1 and size * tokens.lengths[indices[-1]] > _BATCH_TOKENS:
+    def _size(self, length: Tensor) -> int:
+        """That of a batch of texts so long."""
+        size = self.batch_size
+        while size > 1 and size * length > _BATCH_TOKENS:
             size //= 2
-        if count > size:
-            return torch.cat([self._batch(tokens, part) for part in indices.split(size)])
+        return size
+
+    def _forward(self, tokens: Ragged, indices: Tensor) -> Tensor:
+        count = len(indices)
         if self.backend.engine == "striate":  # repeats are cheaper than capturing another size
-            indices = indices[torch.arange(size) % count]
-        return self.forward(self.backend.of_any_length(tokens.padded(indices)))[:count].cpu()
+            indices = indices[torch.arange(self._size(tokens.lengths[indices[-1]])) % count]
+        return self.forward(tokens.padded(indices).to(self.backend.device))[:count].cpu()

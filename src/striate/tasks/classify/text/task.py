@@ -44,13 +44,13 @@ class ClassifyTexts(Classify[TextSet]):
         self._cap_norms()
         if self.plan.adversarial:
             return self._adversarial_losses(forward, batch)
-        return super().losses(forward, batch._replace(inputs=(self.backend.of_any_length(batch.inputs[0]),)))
+        return super().losses(forward, batch)
 
     def _adversarial_losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """Learn each text again with its vectors moved the way that hurts most (Miyato and others 2017)."""
 
         def losses_at(vectors: Tensor) -> Tensor:
-            losses = self.objective.losses(forward(self.backend.of_any_length(vectors)), batch.targets)
+            losses = self.objective.losses(forward(vectors), batch.targets)
             losses.backward(batch.weights)
             return losses.detach()
 
@@ -66,7 +66,7 @@ class ClassifyTexts(Classify[TextSet]):
 
     def scorer(self, forward: Forward) -> TextScorer:
         size, classes = self.plan.settings.batch_size, len(self.model.classes.names)
-        return TextScorer(forward, self.backend, self.model.encode, size, classes)
+        return TextScorer(self.network, forward, self.backend, self.model.encode, size, classes)
 
     def validate(self, forward: Forward) -> Metrics:
         self._cap_norms()
