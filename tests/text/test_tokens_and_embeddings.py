@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 from sklearn.decomposition import TruncatedSVD
 
 from striate import StriateError
-from striate.data import embeddings
+from striate.data import pieces
+from striate.data.embedding_files import read_spec
 from striate.data.embeddings import choose_embeddings, is_english
 from striate.data.tokenizer import UNKNOWN, Tokenizer, count_words
 
@@ -84,7 +85,7 @@ def test_bad_word_vectors(tmp_path, name, content, message):
 def test_a_hub_models_tokens_keep_their_vectors(english_model):
     found = choose_embeddings(english_model, ["the film was great"])
     (table,) = load_file(Path(english_model) / "model.safetensors").values()
-    whole = Tokenizer(embeddings._read_spec(english_model))
+    whole = Tokenizer(read_spec(english_model))
     ours, theirs = (
         vectors[tokenizer.encode(["film great unseen"])[0] - offset].diff(dim=0)
         for vectors, tokenizer, offset in ((found.vectors, found.tokenizer, 0), (table, whole, 1))
@@ -114,7 +115,7 @@ def test_unseen_characters_of_the_texts_script_are_kept(multilingual_model, revi
 
 
 def test_a_vocabulary_cut_to_size_still_spells_every_word(english_model, monkeypatch):
-    monkeypatch.setattr(embeddings, "_MOST_PIECES", 53)
+    monkeypatch.setattr(pieces, "_MOST_PIECES", 53)
     tokenizer = choose_embeddings(english_model, ["film film bad"]).tokenizer
     assert tokens_of(tokenizer, "film bad") == ["film", "b", "##a", "##d"]
 

@@ -5,7 +5,8 @@ from copy import copy
 from itertools import chain, tee
 from pathlib import Path
 
-from striate.data.tables import LIST_SEPARATOR, Row, open_workbook
+from striate.data.table_formats import open_workbook
+from striate.data.tables import LIST_SEPARATOR, Row
 from striate.data.text_inputs import TextTable
 from striate.output import fill_cell, replacing, save_table
 
@@ -35,7 +36,6 @@ def save_annotated(source: TextTable, answering: Answering, path: Path) -> None:
         for column, value in enumerate(ours, width + 1):
             cell = fill_cell(sheet.cell(row.line, column), value)
             cell.font = copy(sheet.cell(row.line, source.columns[0] + 1).font)
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         book.save(partial)
 

@@ -1,17 +1,14 @@
 """Tables (CSV, TSV, JSON Lines, xlsx, Parquet) as numbered rows of strings."""
 
-import csv
-import json
 import logging
-import re
-import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from striate.data.table_formats import open_workbook, read_json_lines, read_parquet, read_separated
 from striate.data.text_files import TextFile
 from striate.errors import StriateError, listing
 
@@ -20,10 +17,7 @@ log = logging.getLogger(__name__)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that was a list in JSON or Parquet
 _HEADER_ROWS = 20  # how far down a header may be
-_SAMPLE_ROWS = 500  # that the separator, the header and the columns are told from
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-
-csv.field_size_limit(2**31 - 1)
+_SAMPLE_ROWS = 500  # that the header and the columns are told from
 
 
 class Row(NamedTuple):
@@ -66,11 +60,11 @@ def read_table(path: Path, header_names: Collection[str], sheet: str | None = No
             sheet, values = _read_sheet(path, sheet, expected)
             records = enumerate(values, 1)
         case ".parquet":
-            records = enumerate(_read_parquet(path))
+            records = enumerate(read_parquet(path))
         case ".jsonl" | ".ndjson":
-            records = _read_json_lines(TextFile.open(path))
+            records = read_json_lines(TextFile.open(path))
         case _:
-            records = _read_separated(TextFile.open(path))
+            records = read_separated(TextFile.open(path))
     rows = (row for line, cells in records if any((row := Row(line, [*map(_text, cells)])).cells))
     first = list(islice(rows, _SAMPLE_ROWS))
     if len(first) < 2:
@@ -105,79 +99,6 @@ def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -
             )
         if row.cells != header.cells or not _matches(header.cells, expected):  # a header may be repeated
             yield row
-
-
-def _read_separated(file: TextFile) -> Iterator[tuple[int, list[str]]]:
-    sample = list(islice(file.lines(), _SAMPLE_ROWS))
-
-    def split_rows(separator: str) -> int:
-        """Count the first rows that this separator splits into the same number of cells."""
-        quoted = csv.reader(sample, delimiter=separator)
-        rows = (line.split("\t") for line in sample) if separator == "\t" else quoted
-        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-
-    separator = max("\t,;|", key=split_rows)
-    if 4 * split_rows(separator) < sum(map(bool, csv.reader(sample))):
-        separator = ","  # one column, some of whose texts hold a separator
-    # Programs write tab-separated files with quote marks as plain text. Then each line is a whole row.
-    tabs = (line.count("\t") for line in file.lines() if line.strip())
-    if separator == "\t" and len(set(dropwhile(lambda count: not count, tabs))) == 1:  # below any title
-        for line, text in enumerate(file.lines(), 1):
-            yield line, [_unquoted(cell.strip()) for cell in text.split("\t")]
-        return
-    reader = csv.reader(file.lines(), delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if separator == "\t" and reader.line_num > line and any("\t" in cell for cell in cells):
-                log.warning(
-                    "%s: quote marks make one row of lines %d to %d.", file.path, line, reader.line_num
-                )
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise StriateError(f"{file.path}, line {line}: {error}. Check the quotes.") from None
-
-
-def _unquoted(cell: str) -> str:
-    return quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(cell)) else cell
-
-
-def _read_json_lines(file: TextFile) -> Iterator[tuple[int, Iterable[object]]]:
-    def records() -> Iterator[tuple[int, Mapping[str, object]]]:
-        for line, text in enumerate(file.lines(), 1):
-            if text.strip():
-                try:
-                    yield line, {**json.loads(text, parse_float=str)}
-                except (ValueError, TypeError, RecursionError):
-                    raise StriateError(f"{file.path}, line {line}: not a JSON object.") from None
-
-    columns = list(dict.fromkeys(name for _, record in records() for name in record))
-    yield 0, columns
-    for line, record in records():
-        yield line, [record.get(name) for name in columns]
-
-
-def _read_parquet(path: Path) -> Iterator[Iterable[object]]:
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            yield file.schema_arrow.names
-            for batch in file.iter_batches(4096):
-                yield from (record.values() for record in batch.to_pylist())
-    except pyarrow.ArrowInvalid as error:
-        raise StriateError(f"{path} is not a readable Parquet file: {error}") from None
-
-
-def open_workbook(path: Path) -> Any:
-    """The workbook, with each formula's last value in its place."""
-    import openpyxl
-
-    try:
-        return openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, SyntaxError):
-        raise StriateError(f"{path} is not a readable xlsx workbook.") from None
 
 
 def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str, list[tuple[object, ...]]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from striate.data.columns import Columns, has_header, text_columns
-from striate.data.folders import files_under
+from striate.data.folders import files_under, is_file, user_path
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_files import read_lines
 from striate.data.text_sources import joined, read_document, without_labels
@@ -44,14 +44,15 @@ class TextTable:
 def is_table(argument: str, columns: Columns) -> bool:
     """A .txt file has a text on each line, unless the user has named its columns."""
     suffix = Path(argument).suffix.lower()
-    return suffix in TABLE_SUFFIXES and (suffix != ".txt" or bool(columns.text)) and _exists(argument)
+    return (
+        suffix in TABLE_SUFFIXES and (suffix != ".txt" or bool(columns.text)) and is_file(user_path(argument))
+    )
 
 
 def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = _UNCHOSEN) -> Iterator[str]:
     """The texts in arguments: "-", a table, a file of lines, a folder of files, or a text itself."""
     for argument in arguments:
-        name = os.fspath(argument)
-        path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's fails on a text such as "~great")
+        name, path = os.fspath(argument), user_path(argument)
         if argument == STANDARD_INPUT:
             yield from map(without_labels, _standard_input())
         elif is_table(name, columns):
@@ -59,7 +60,7 @@ def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = 
             yield from map(table.text, table.rows())
         elif os.path.isdir(path) and (argument != name or os.sep in name or "/" in name):  # noqa: PTH112
             yield from map(_document, files_under(path))
-        elif _exists(name):
+        elif is_file(path):
             yield from map(without_labels, read_lines(path))
         elif argument != name or (path.suffix.lower() in TABLE_SUFFIXES and len(name.split()) == 1):
             raise StriateError(
@@ -67,10 +68,6 @@ def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = 
             )
         else:
             yield name
-
-
-def _exists(name: str) -> bool:
-    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113  (these take any text)
 
 
 def _standard_input() -> Iterator[str]:
