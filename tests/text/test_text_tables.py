@@ -132,7 +132,7 @@ def test_ambiguous_columns_are_listed_with_the_option(tickets):
         read(tickets)
     with pytest.raises(StriateError, match=r"--label.*id, Subject, Details, Team, Urgency"):
         read(tickets, text=["details"])
-    with pytest.raises(StriateError, match=r"'Detail'.*id, Subject"):
+    with pytest.raises(StriateError, match=r"no column called 'Detail'. Check --text.*id, Subject"):
         read(tickets, text=["Detail"], label="team")
 
 

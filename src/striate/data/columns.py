@@ -63,9 +63,7 @@ def as_list(names: str | Iterable[str] | None) -> list[str]:
 def text_columns(table: Table, names: Sequence[str]) -> list[int]:
     """The columns that the user named, else the one with a usual name, else the one that holds prose."""
     if names:
-        return [
-            table.one_of(_chosen(table, part), f"texts '{part}'", "--text") for part in _parts(table, names)
-        ]
+        return [table.one_of(_chosen(table, part), "texts", "--text", part) for part in _parts(table, names)]
     labels = table.named(LABEL_NAMES)
     others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(_values(table, c))]
     prose = [column for column in others if _is_prose(_values(table, column))]
@@ -75,7 +73,7 @@ def text_columns(table: Table, names: Sequence[str]) -> list[int]:
 def label_column(table: Table, name: str | None, taken: Collection[int]) -> int:
     """The column that the user named, else the one with a usual name, else the one whose values recur."""
     if name:
-        return table.one_of(_chosen(table, name), f"labels '{name}'", "--label")
+        return table.one_of(_chosen(table, name), "labels", "--label", name)
     others = [column for column in _filled_columns(table) if column not in taken]
     named = [column for column in table.named(LABEL_NAMES) if column not in taken]
     recurring = [column for column in others if not _mostly_distinct(_values(table, column))]

@@ -41,14 +41,16 @@ class Table:
         wanted = {_key(name) for name in names}
         return [column for column, name in enumerate(self.header.cells) if _key(name) in wanted]
 
-    def one_of(self, columns: list[int], content: str, option: str) -> int:
-        """Return the only candidate, or ask the user to choose."""
-        if len(columns) != 1:
-            raise StriateError(
-                f"Cannot tell which column of {self.path} holds the {content}. Name it with {option}; "
-                f"the columns are: {listing(filter(None, self.header.cells), 30)}."
-            )
-        return columns[0]
+    def one_of(self, columns: list[int], content: str, option: str, name: str | None = None) -> int:
+        """Return the only candidate, or ask the user to choose. `name` is a choice made already."""
+        if len(columns) == 1:
+            return columns[0]
+        if name:
+            found = "several columns" if columns else "no column"
+            problem = f"{self.path} has {found} called '{name}'. Check {option}"
+        else:
+            problem = f"Cannot tell which column of {self.path} holds the {content}. Name it with {option}"
+        raise StriateError(f"{problem}; the columns are: {listing(filter(None, self.header.cells), 30)}.")
 
 
 def read_table(path: Path, header_names: Collection[str], sheet: str | None = None) -> Table:
