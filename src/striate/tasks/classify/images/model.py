@@ -106,7 +106,8 @@ class ImageClassifier(Classifier[ImageSet]):
         """The model as a module for `striate.explain`: from pixels in 0..1 to calibrated scores."""
         backend, scaling = self.backend(large=False), self.preprocessing
         replace(backend, engine="torch").prepare(self.network)
-        return Normalised(self.network, scaling.mean, scaling.std, self.temperature, not backend.foreign)
+        own = not backend.foreign
+        return Normalised(self.network, scaling.mean, scaling.std, self.temperature, own, traceable=own)
 
     def scorer(self, count: int) -> ImageScorer:
         pixels = self.preprocessing.size**2
