@@ -109,3 +109,12 @@ def test_loading_does_not_import_dynamo(train, bars_folder, tmp_path):
     train(bars_folder, "lenet5", out=tmp_path, epochs=1)
     program = "import sys, striate; striate.load(sys.argv[1]); assert 'torch._dynamo' not in sys.modules"
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+
+
+def test_a_module_with_lazy_layers_loads(train, bars, tmp_path):
+    def network():
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.LazyLinear(3))
+
+    images, labels = bars()
+    trained = train((images, labels), network(), out=tmp_path)
+    assert (striate.load(tmp_path, network()).probabilities(images) == trained.probabilities(images)).all()

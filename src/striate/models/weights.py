@@ -100,5 +100,8 @@ def downloaded(name: str) -> bool:
 
 
 def _download(repository: str) -> Path:
-    advice = "copy the file from Hugging Face and pass it as --weights, or train without: --weights none."
+    advice = (
+        "copy Hugging Face's cache from a computer that has it. To train, you can also pass a copy of the "
+        "file as --weights, or start from scratch: --weights none."
+    )
     return download(repository, _FILE_NAME, advice)

@@ -15,10 +15,9 @@ class Plan:
 
     def __str__(self) -> str:
         settings = self.settings
-        return (
-            f"{settings.epochs} epochs of {settings.optimizer} at rate {settings.lr:g} in batches of "
-            f"{settings.batch_size}"
-        )
+        epochs = "1 epoch" if settings.epochs == 1 else f"{settings.epochs} epochs"
+        rate = f"{settings.optimizer} at rate {settings.lr:.3g}"
+        return f"{epochs} of {rate} in batches of {settings.batch_size}"
 
     def record(self, metrics: Metrics) -> dict[str, Any]:
         """Without the time taken, so that a repeat of the run writes the same file."""

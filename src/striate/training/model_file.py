@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from striate import __version__
@@ -94,5 +95,6 @@ def build_for(tensors: Mapping[str, Tensor], build: Callable[[], nn.Module]) -> 
 def check_fit(network: nn.Module, tensors: Mapping[str, Tensor]) -> None:
     expected = network.state_dict()
     for name in [*expected, *tensors]:
-        if name not in expected or name not in tensors or expected[name].shape != tensors[name].shape:
+        known = name in expected and name in tensors
+        if not (known and (is_lazy(expected[name]) or expected[name].shape == tensors[name].shape)):
             raise StriateError(f"its tensor '{name}' does not fit the network")
