@@ -1,6 +1,5 @@
 """A trained classifier, of whatever samples: prediction, evaluation and its part of the model file."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -95,14 +94,6 @@ class Classifier(Model, Generic[S]):
 
         with showing_notices():
             return explain_inputs(self, inputs, methods, target, layer, channel)
-
-    def report(
-        self, data: Data, out: str | os.PathLike[str], *, samples: bool = True, **columns: Any
-    ) -> dict[str, Any]:
-        """Write the HTML report on what `evaluate` would score, and return the same figures."""
-        from striate.tasks.reporting import report_on
-
-        return report_on(self, data, out, samples, **columns)
 
     @property
     def separator(self) -> str:
