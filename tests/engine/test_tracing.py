@@ -75,6 +75,16 @@ def test_operators_keep_their_operands_in_order():
     torch.testing.assert_close(tracing.traced(network)(x), network(x))
 
 
+def test_counts_stay_integers():
+    class MaskedMean(nn.Linear):
+        def forward(self, x):
+            present = x > 0
+            return super().forward(x * present) / present.sum(1, keepdim=True), present * present + 1
+
+    network, x = MaskedMean(4, 5), torch.rand(3, 4) - torch.eye(3, 4)
+    torch.testing.assert_close(tracing.traced(network)(x), network(x))
+
+
 def test_a_network_that_reads_values_is_refused():
     class Branching(nn.Linear):
         def forward(self, x):

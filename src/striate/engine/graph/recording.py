@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..codegen.target import Target, UnsupportedError
 from .effects import changed, is_idle_dropout
-from .examples import example, translated_alone
+from .examples import example, tensors, translated_alone
 from .operand import Operand, packed_like
 from .rules import find
 
@@ -68,6 +68,8 @@ class Recorder(TorchFunctionMode):
         """A blank for the new tensor that a call would give, laid out as the engine likes it."""
         if not (rule := find(node)) or rule.kind == "view" or changed(node) or is_idle_dropout(node):
             return None
+        if not any(it.dtype is torch.float32 for it in tensors(*node.all_input_nodes)):
+            return None  # a sum of masks, say, is no float
         try:
             result, _ = translated_alone(node, self._target)
         except UnsupportedError:
