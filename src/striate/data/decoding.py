@@ -21,7 +21,8 @@ from striate.errors import StriateError
 Picture = Path | Image.Image | NDArray[Any]  # an array is (height, width, channels)
 Pictures = Sequence[Picture] | NDArray[Any]
 
-_BLOCK_BYTES = 2**23
+_BLOCK_BYTES = 2**24
+_SAMPLED, _LARGE_FILE = 32, 4096  # pictures; bytes
 
 
 class Block(NamedTuple):
@@ -51,19 +52,31 @@ def decode(pictures: Pictures, preprocessing: Preprocessing) -> Iterator[Block]:
         except StriateError as error:
             return error
 
-    count = max(1, _BLOCK_BYTES // math.prod(preprocessing.shape))
+    count = power_of_two(_BLOCK_BYTES // math.prod(preprocessing.shape))
+    # Small files are mostly Python's work, for which threads would only fight.
+    sample = pictures[:: len(pictures) // _SAMPLED + 1]
+    threaded = not scale and (preprocessing.size > 64 or any(map(_is_large, sample)))
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         for start in range(0, len(pictures), count):
             block = pictures[start : start + count]
             if scale and isinstance(block, np.ndarray) and block.shape[1:] == preprocessing.shape:
                 yield Block(_to_bytes(block, scale), {})
                 continue
-            results = list((map if scale else threads.map)(decode_one, block))
+            results = list((threads.map if threaded else map)(decode_one, block))
             pixels = [result for result in results if isinstance(result, np.ndarray)]
             failures = {
                 i: str(error) for i, error in enumerate(results, start) if isinstance(error, Exception)
             }
             yield Block(np.array(pixels, np.uint8).reshape(-1, *preprocessing.shape), failures)
+
+
+def power_of_two(most: int) -> int:
+    """The largest that is allowed, or 1. Blocks of such a size split into whole batches of another."""
+    return 1 << max(most.bit_length() - 1, 0)
+
+
+def _is_large(picture: Picture) -> bool:
+    return not isinstance(picture, Path) or not picture.is_file() or picture.stat().st_size > _LARGE_FILE
 
 
 def _as_image(picture: Picture, size: int, scale: int | None) -> Image.Image:

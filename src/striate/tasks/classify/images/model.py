@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from striate import models
 from striate.data.columns import Columns
-from striate.data.decoding import decode
+from striate.data.decoding import decode, power_of_two
 from striate.data.image_set import ImageSet
 from striate.data.inputs import Inputs, list_inputs
 from striate.data.preprocessing import Preprocessing, to_floats
@@ -29,8 +29,8 @@ from striate.training import model_file
 
 log = logging.getLogger(__name__)
 
-_BATCH_PIXELS = 2**19
-_ENGINE_PIXELS = 2**24  # a smaller job is over before the engine has compiled
+_BATCH_PIXELS = 2**20
+_ENGINE_PIXELS = 6_000_000  # a smaller job is over before the engine has compiled
 
 
 @dataclass(eq=False)
@@ -112,7 +112,7 @@ class ImageClassifier(Classifier[ImageSet]):
     def scorer(self, count: int) -> ImageScorer:
         pixels = self.preprocessing.size**2
         backend = self.backend(large=count * pixels >= _ENGINE_PIXELS)
-        batch_size = max(1, min(count, 256, _BATCH_PIXELS // pixels))
+        batch_size = max(1, min(count, 256, power_of_two(_BATCH_PIXELS // pixels)))
         return ImageScorer(backend.prepare(self.network.eval()), backend, self.preprocessing, batch_size)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
