@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from striate.data.game_files import game_splits
 from striate.errors import StriateError
 from striate.go.board import BLACK, WHITE
 from striate.go.game import vertex
@@ -94,6 +95,15 @@ def test_the_good_games_of_a_collection_are_kept(tmp_path):
     (path := tmp_path / "all.sgf").write_text("(;SZ[5];B[aa])\n(;SZ[5];B[aa];W[aa])\n(;SZ[5];B[cc])")
     records, skipped = read_records([path])
     assert ([record.name for record in records], skipped) == ([f"{path}, game 1", f"{path}, game 3"], 1)
+
+
+def test_a_split_is_a_folder_or_a_collection(tmp_path):
+    names = ["Test.sgf", "latest.sgf", "train.sgf", "2024/test.sgf", "val/a/1.sgf"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    files = [tmp_path / name for name in names]
+    assert game_splits(tmp_path) == {"test": files[:1], "train": files[1:4], "validation": files[4:]}
 
 
 def test_the_fox_server_games(real_data):

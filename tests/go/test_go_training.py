@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import striate
+from striate.data.game_files import game_splits
 from striate.errors import StriateError
 from striate.go.game import Game
 from striate.go.planes import SENSIBLE
@@ -16,7 +17,7 @@ from striate.go.rollouts import features
 from striate.go.symmetries import layouts
 from striate.models.alphago import ResidualGo, policy_network
 from striate.tasks.go import GoModel
-from striate.tasks.go.games import held_out_positions
+from striate.tasks.go.games import GameSet
 from striate.tasks.go.self_play import advantages, improve
 from striate.tasks.go.task import GoTask, Imitation
 from striate.training import model_file
@@ -88,7 +89,7 @@ def test_splits_are_by_game_and_bad_games_are_named(train, games_folder, tmp_pat
     (tmp_path / "train" / "large.sgf").write_text("(;SZ[9];B[aa])")
     results = train(tmp_path, maps=4, epochs=1).results
     assert [results[key] for key in ("split", "games", "skipped", "overlap")] == ["test", 2, 2, {"test": 1}]
-    assert results["count"] == len(held_out_positions(tmp_path, None)[0])
+    assert results["count"] == sum(map(len, GameSet.read(game_splits(tmp_path)["test"], None).records))
     notices = capsys.readouterr().err
     assert all(words in notices for words in ("cut.sgf", "large.sgf", "9 training", "1 validation"))
 

@@ -48,7 +48,6 @@ def _search(
 
 
 def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(content)
 
@@ -106,13 +105,8 @@ def play(
         print(f"Result: {result}" if result else "The game is unfinished.")
     finally:
         if out and game.moves:
-            _write(
-                out,
-                as_sgf(
-                    Record.of(game),
-                    chosen(RU="Chinese", RE=result) | {"PW" if own == BLACK else "PB": "Striate"},
-                ),
-            )
+            facts = chosen(RU="Chinese", RE=result) | {"PW" if own == BLACK else "PB": "Striate"}
+            _write(out, as_sgf(Record.of(game), facts))
             log.info("Wrote %s.", out)
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from striate.data.folders import contents, files_under
+from striate.data.folders import contents, files_under, user_path
 from striate.data.samples import SPLIT_NAMES
 from striate.data.sources import Data
 from striate.errors import StriateError
@@ -18,17 +18,18 @@ def game_files(path: Path) -> list[Path]:
 
 
 def game_splits(data: Data) -> dict[str, list[Path]]:
-    """The files of each split. Without folders such as `train` and `test`, all are for training."""
+    """The files of each split. Those not in a folder or a file named like `test` are for training."""
     if isinstance(data, tuple):
         raise StriateError("Give games of Go as an SGF file, or as a folder of them.")
-    if not (path := Path(data).expanduser()).exists():
+    if not (path := user_path(data)).exists():
         raise StriateError(f"{path} does not exist.")
-    folders, splits = contents(path)[0] if path.is_dir() else [], dict[str, list[Path]]()
-    names = {folder.name: SPLIT_NAMES.get(folder.name.lower(), "train") for folder in folders}
-    for file in game_files(path):
-        splits.setdefault(
-            names.get(file.relative_to(path).parts[0], "train") if names else "train", []
-        ).append(file)
+    if not path.is_dir():
+        return {"train": [path]}
+    (folders, files), splits = contents(path), dict[str, list[Path]]()
+    for entry in [*filter(is_sgf, files), *folders]:
+        if found := game_files(entry):
+            name = entry.name if entry.is_dir() else entry.stem
+            splits.setdefault(SPLIT_NAMES.get(name.lower(), "train"), []).extend(found)
     if not splits:
         raise StriateError(f"{path} has no .sgf files in it.")
     return splits

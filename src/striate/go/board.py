@@ -186,6 +186,14 @@ def play(board: Board, point: int) -> None:
 
 
 @compiled
+def is_among(position: int, history: Points) -> bool:
+    seen = False
+    for earlier in history:
+        seen |= earlier == position
+    return seen
+
+
+@compiled
 def replay(board: Board, side: int, moves: Points) -> int:
     """Play a game's moves, each a point times its colour, from the start. Return how many were legal."""
     clear(board, side)

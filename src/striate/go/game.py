@@ -9,7 +9,8 @@ from sgfmill.common import format_vertex, move_from_vertex
 
 from striate.errors import StriateError, check_range
 from striate.go import board as rules
-from striate.go.board import BLACK, BOARD, MAX_SIDE, PASS, POINTS, STRIDE, WHITE
+from striate.go.board import BLACK, BOARD, MAX_SIDE, PASS, POINTS, STRIDE, WHITE, Board
+from striate.go.compiled import Points, compiled
 from striate.go.symmetries import layouts
 
 MOST_MOVES = 2000
@@ -30,6 +31,20 @@ def vertex(point: int) -> str:
 def result(margin: float) -> str:
     """Black's margin as SGF and GTP write it."""
     return f"{'B' if margin > 0 else 'W'}+{abs(margin):g}" if margin else "0"
+
+
+@compiled
+def _legal(board: Board, colour: int, points: Points, history: Points) -> Points:
+    """Those of the points at which a colour may move, without repeating a position of `history`."""
+    trial, kept, count = np.empty(1, BOARD), np.empty_like(points), 0
+    for point in points:
+        trial[0] = board
+        rules.give_turn(trial[0], colour)
+        if point == PASS or (0 <= point < POINTS and rules.is_legal(trial[0], point)):
+            rules.play(trial[0], point)
+            kept[count] = point
+            count += point == PASS or not rules.is_among(trial[0].hash, history)
+    return kept[:count]
 
 
 class Game:
@@ -73,17 +88,13 @@ class Game:
         return PASS if place is None else rules.point_at(*place)
 
     def is_legal(self, point: int, colour: int | None = None, superko: bool = True) -> bool:
-        if point == PASS:
-            return True
-        trial = self.boards.copy()[0]
-        rules.give_turn(trial, colour or self.mover)
-        if not (0 <= point < POINTS and rules.is_legal(trial, point)):
-            return False
-        rules.play(trial, point)
-        return not (superko and trial["hash"] in self.history)
+        history = np.array(self.history if superko else (), np.int64)
+        return len(_legal(self.board, colour or self.mover, np.array([point], np.int64), history)) > 0
 
     def legal_moves(self) -> list[int]:
-        return [point for point in layouts(self.side)[0].tolist() if self.is_legal(point)]
+        """With the pass, which is last."""
+        history = np.array(self.history, np.int64)
+        return _legal(self.board, self.mover, layouts(self.side)[0], history).tolist()
 
     def play(self, point: int, colour: int | None = None, superko: bool = True) -> None:
         """Move for the side to move, or for `colour`. Others' rules may allow what `superko` forbids."""

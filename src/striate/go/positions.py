@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from itertools import compress
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.go.board import BOARD, Boards, give_turn, replay
+from striate.go.board import BLACK, BOARD, WHITE, Boards, give_turn, replay
+from striate.go.compiled import Points, compiled
 from striate.go.records import Record
 from striate.go.scoring import Rollouts
 
@@ -18,6 +17,13 @@ _ROLLOUTS_A_GAME = 16
 _RESIGNATION = 0.8  # how far a game that just stops counts as won by the side that moved last
 
 
+@compiled
+def _replay_each(boards: Boards, side: int, moves: Points, starts: Points, stops: Points) -> None:
+    for row in range(len(boards)):
+        replay(boards[row], side, moves[starts[row] : stops[row]])
+        give_turn(boards[row], BLACK if moves[stops[row]] > 0 else WHITE)
+
+
 class Positions:
     """The positions before each move of some games, all on one size of board."""
 
@@ -25,7 +31,9 @@ class Positions:
         self.records, self.side = records, records[0].side
         self.games = np.arange(len(records)).repeat([len(record) for record in records])
         self.turns = np.concatenate([np.arange(r.setup, len(r.moves)) for r in records])
-        moves = np.concatenate([record.moves[record.setup :] for record in records])
+        self._moves = np.concatenate([record.moves for record in records])
+        self._starts = np.cumsum([0, *(len(record.moves) for record in records)], dtype=np.int64)
+        moves = self._moves[self._starts[self.games] + self.turns]
         self.points, self.colours = abs(moves), np.sign(moves)
         self.komi = np.array([record.komi for record in records], np.float32)
         self.winners = np.array([record.winner for record in records], np.float32)  # NaN if not known
@@ -34,18 +42,13 @@ class Positions:
     def __len__(self) -> int:
         return len(self.games)
 
-    def subset(self, games: NDArray[np.bool_]) -> Self:
-        return type(self)(list(compress(self.records, games)))
-
     def fingerprint(self) -> str:
         parts = self.digests, self.komi, self.winners
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
     def boards(self, indices: Indices) -> Boards:
-        boards = np.empty(len(indices), BOARD)
-        for board, index in zip(boards, indices, strict=True):
-            replay(board, self.side, self.records[self.games[index]].moves[: self.turns[index]])
-            give_turn(board, self.colours[index])
+        boards, starts = np.empty(len(indices), BOARD), self._starts[self.games[indices]]
+        _replay_each(boards, self.side, self._moves, starts, starts + self.turns[indices])
         return boards
 
     def places(self, indices: Indices, layouts: Indices) -> Indices:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from striate.go.board import MAX_SIDE, PASS, POINTS, Board, Boards, is_sensible, play
+from striate.go.board import MAX_SIDE, PASS, POINTS, Board, Boards, is_among, is_sensible, play
 from striate.go.compiled import Floats, PointRows, Points, compiled
 
 _MOVES = MAX_SIDE**2 + 1
@@ -52,10 +52,7 @@ def _choose(node: Node, exploration: float) -> int:
 def _repeats(tree: Tree, node: int, position: int, history: Points) -> bool:
     while node and tree[node].hash != position:
         node = tree[node].parent
-    seen = node != 0
-    for earlier in history:
-        seen |= earlier == position
-    return seen
+    return node != 0 or is_among(position, history)
 
 
 @compiled

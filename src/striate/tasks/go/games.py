@@ -3,37 +3,50 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from striate.data.game_files import game_splits
-from striate.data.sources import Data, held_out, training_splits
-from striate.data.splits import split_off_validation
+from striate.data.samples import SampleSet
+from striate.data.sources import training_splits
+from striate.data.splits import count_overlap, split_samples
 from striate.errors import StriateError, listing
 from striate.go.positions import Positions
-from striate.go.records import read_records
+from striate.go.records import Record, read_records
 from striate.tasks.job import Job
 
 log = logging.getLogger(__name__)
 
 
-def read_positions(files: Sequence[Path], side: int | None) -> tuple[Positions, int]:
-    """The games on one size of board, by default the commonest, and how many others were skipped."""
-    records, bad = read_records(files)
-    sides = Counter(record.side for record in records if len(record))
-    if not sides:
-        raise StriateError(f"There is no game with moves to learn from or score in {listing(files, 3)}.")
-    side = side or sides.most_common(1)[0][0]
-    if side not in sides:
-        raise StriateError(f"None of the games in {listing(files, 3)} is on a {side} x {side} board.")
-    if others := [record.name for record in records if record.side != side or not len(record)]:
-        log.warning("Skipped games with no moves on a %d x %d board: %s", side, side, listing(others, 5))
-    return Positions([r for r in records if r.side == side and len(r)]), bad + len(others)
+@dataclass(frozen=True)
+class GameSet(SampleSet):
+    """A sample is a whole game. `unreadable` counts those that were skipped."""
 
+    records: list[Record]
 
-def held_out_positions(data: Data, side: int | None) -> tuple[Positions, int]:
-    return read_positions(held_out(game_splits(data)), side)
+    @classmethod
+    def read(cls, files: Sequence[Path], side: int | None) -> Self:
+        """The games on one size of board, by default the commonest."""
+        records, bad = read_records(files)
+        sides = Counter(record.side for record in records if len(record))
+        if not sides:
+            raise StriateError(f"There is no game with moves to learn from or score in {listing(files, 3)}.")
+        side = side or sides.most_common(1)[0][0]
+        if side not in sides:
+            raise StriateError(f"None of the games in {listing(files, 3)} is on a {side} x {side} board.")
+        if others := [record.name for record in records if record.side != side or not len(record)]:
+            log.warning("Skipped games with no moves on a %d x %d board: %s", side, side, listing(others, 5))
+        kept = [record for record in records if record.side == side and len(record)]
+        names, digests = [r.name for r in kept], np.array([r.digest for r in kept], np.uint64)
+        return cls(names, [()] * len(kept), digests, kept, unreadable=bad + len(others))
+
+    def subset(self, chosen: NDArray[np.bool_]) -> Self:
+        return replace(super().subset(chosen), records=list(compress(self.records, chosen)))
 
 
 class Games:
@@ -41,25 +54,14 @@ class Games:
 
     def __init__(self, job: Job, side: int | None) -> None:
         files = training_splits(lambda data, _: game_splits(data), job.data, job.test, job.options.columns)
-        self.train, self.skipped = read_positions(files.pop("train"), side)
-        self.overlap: dict[str, int] = {}
-        sets = {}
-        for name in files:
-            sets[name], skipped = read_positions(files[name], self.train.side)
-            self.skipped += skipped
-            self.overlap[name] = count = int(np.isin(sets[name].digests, self.train.digests).sum())
-            if count:
-                log.warning("%d of the %s games are also trained on, which flatters the score.", count, name)
-        self.test, self.validation = sets.get("test"), sets.get("validation", self.train)
+        train = GameSet.read(files.pop("train"), side)
+        sets = {"train": train} | {name: GameSet.read(files[name], train.records[0].side) for name in files}
+        self.skipped, self.overlap = sum(games.unreadable for games in sets.values()), count_overlap(sets)
         if "validation" not in sets:
-            digests = self.train.digests
-            held = split_off_validation(np.zeros(len(digests), np.int64), digests, job.options.seed or 0)
-            if held.any():
-                self.train, self.validation = self.train.subset(~held), self.train.subset(held)
-            else:
-                log.warning(
-                    "There is no game to spare, so the validation score is that of the training game."
-                )
+            sets["train"], sets["validation"] = split_samples(train, job.options.seed or 0)
+        positions = {name: Positions(games.records) for name, games in sets.items()}
+        self.train, self.validation = positions["train"], positions["validation"]
+        self.test = positions.get("test")
 
     def __str__(self) -> str:
         sets = {"training": self.train, "validation": self.validation, "test": self.test}

@@ -1,5 +1,6 @@
 """Asking a network about boards."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from striate.errors import StriateError
 from striate.go.board import Boards
+from striate.go.game import Game
 from striate.go.planes import planes
 from striate.go.positions import Indices, Positions
-from striate.go.symmetries import layouts
+from striate.go.symmetries import SYMMETRIES, layouts
 from striate.training.task import Forward
 
 _BATCH_POINTS = 20_000
+
+
+def check_side(only: int | None, side: int) -> None:
+    """`only` is the one board size that a network takes, if it is not any."""
+    if only not in (None, side):
+        raise StriateError(f"This network plays only on {only} x {only}, not on {side} x {side}.")
 
 
 def network_inputs(boards: Boards, views: Indices, komi: Any, device: str) -> tuple[Tensor, Tensor]:
@@ -38,6 +47,23 @@ class Judge:
         self, boards: Boards, views: Indices, komi: Any
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return self(network_inputs(boards, views, komi, self.device))
+
+    def foresee(self, games: Sequence[Game]) -> list[tuple[dict[int, float], float]]:
+        """Each game's legal moves, likeliest first, and its mover's win rate. The boards have one size."""
+        views = layouts(games[0].side)
+        boards = np.concatenate([game.boards for game in games]).repeat(SYMMETRIES)
+        komi = np.repeat([game.komi for game in games], SYMMETRIES)
+        moves, values = self.of(boards, np.tile(views, (len(games), 1)), komi)
+        answers = []
+        for game, odds, value in zip(
+            games, moves.reshape(len(games), -1), values.reshape(len(games), -1).mean(1), strict=True
+        ):
+            legal = np.array(game.legal_moves())
+            shares = np.bincount(views.ravel(), odds + 1e-30)[legal]
+            order = np.argsort(-shares, kind="stable")
+            ranked = zip(legal[order].tolist(), (shares[order] / shares.sum()).tolist(), strict=True)
+            answers.append((dict(ranked), (1 + float(value)) / 2))
+        return answers
 
     def survey(self, positions: Positions) -> tuple[Indices, NDArray[np.float64]]:
         """Each move's rank in the policy, from 1, and Black's expected result before it."""

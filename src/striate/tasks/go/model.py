@@ -1,8 +1,10 @@
 """A trained Go model."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -10,22 +12,26 @@ import numpy as np
 from torch import Tensor, nn
 
 import striate
-from striate.data.game_files import game_files
-from striate.data.sources import Data
+from striate.data.corpus import chunks
+from striate.data.folders import user_path
+from striate.data.game_files import game_files, game_splits
+from striate.data.sources import Data, held_out
 from striate.errors import IncompleteError, StriateError, check_range, listing
 from striate.go.game import Game, vertex
+from striate.go.positions import Positions
 from striate.go.records import Record, games_in
 from striate.go.scoring import Rollouts
 from striate.go.symmetries import SYMMETRIES, layouts
 from striate.models.alphago import ARCHITECTURES, GoNetwork
 from striate.notices import showing_notices
 from striate.tasks.export import write_onnx
-from striate.tasks.go.games import held_out_positions
-from striate.tasks.go.judge import Judge, network_inputs
+from striate.tasks.go.games import GameSet
+from striate.tasks.go.judge import Judge, check_side, network_inputs
 from striate.tasks.go.search import Effort, Search
 from striate.tasks.model import Model
 from striate.training import model_file
 
+_GAMES_AT_ONCE = 16
 _LARGE_JOB = 2**20  # points to judge, from which the engine repays its compiling
 
 
@@ -69,46 +75,43 @@ class GoModel(Model):
 
     def predict(self, game: Game) -> tuple[dict[str, float], float]:
         """Without search, each legal move's probability, likeliest first, and the mover's win rate."""
-        if self.network.side not in (None, game.side):
-            raise StriateError(f"its board is not {self.side} x {self.side}")
-        views = layouts(game.side)
-        moves, values = self.judge(large=False).of(game.boards.repeat(SYMMETRIES), views, game.komi)
-        legal = np.array(game.legal_moves())
-        shares = np.bincount(views.ravel(), moves.ravel() + 1e-30)[legal]
-        ranked = sorted(
-            zip(legal.tolist(), (shares / shares.sum()).tolist(), strict=True), key=lambda m: -m[1]
-        )
-        return {vertex(point): share for point, share in ranked}, (1 + float(values.mean())) / 2
+        check_side(self.network.side, game.side)
+        ((moves, win_rate),) = self.judge(large=False).foresee([game])
+        return {vertex(point): share for point, share in moves.items()}, win_rate
 
     def answers(self, inputs: Sequence[str]) -> Iterator[Sequence[object]]:
         """The next move of each game."""
         yield "input", "move", "confidence", "win_rate"
-        faults: list[object] = []
-        for argument in inputs:
-            for file in game_files(path := Path(argument).expanduser()) or [path]:
-                for record in games_in(file):
-                    try:
-                        yield self._answer(record)
-                    except StriateError as fault:
-                        faults.append(fault)
-                        yield str(file), "", "", ""
+        paths = (user_path(argument) for argument in inputs)
+        files = [file for path in paths for file in game_files(path) or [path]]
+        found = ((file, record) for file in files for record in games_in(file))
+        judges, points, faults = cache(self.judge), len(files) * SYMMETRIES * self.side**2, list[object]()
+        for chunk in chunks(found, _GAMES_AT_ONCE):
+            rows: list[Sequence[object]] = [(str(file), "", "", "") for file, _ in chunk]
+            by_side: dict[int, dict[int, Record]] = defaultdict(dict)
+            for row, (_, record) in enumerate(chunk):
+                if isinstance(record, StriateError):
+                    faults.append(record)
+                elif self.network.side not in (None, record.side):
+                    faults.append(f"{record.name}: its board is not {self.side} x {self.side}.")
+                else:
+                    by_side[record.side][row] = record
+            for side, records in by_side.items():
+                points += len(records) * SYMMETRIES * side**2
+                answers = judges(points >= _LARGE_JOB).foresee([record.game() for record in records.values()])
+                for (row, record), (moves, win_rate) in zip(records.items(), answers, strict=True):
+                    point, share = next(iter(moves.items()))
+                    rows[row] = record.name, vertex(point), share, win_rate
+            yield from rows
         if faults:
             raise IncompleteError(f"Some games have no answer. {listing(faults, 5)}")
 
-    def _answer(self, record: Record | StriateError) -> Sequence[object]:
-        if isinstance(record, StriateError):
-            raise record
-        try:
-            moves, win_rate = self.predict(record.game())
-        except StriateError as error:
-            raise StriateError(f"{record.name}: {error}.") from None
-        return record.name, *next(iter(moves.items())), win_rate
-
     def evaluate(self, data: Data) -> dict[str, Any]:
         with showing_notices():
-            positions, skipped = held_out_positions(data, self.network.side)
+            games = GameSet.read(held_out(game_splits(data)), self.network.side)
+        positions = Positions(games.records)
         judge = self.judge(len(positions) * positions.side**2 >= _LARGE_JOB)
-        return judge.measure(positions) | {"skipped": skipped}
+        return judge.measure(positions) | {"skipped": games.unreadable}
 
     def verdict(self, results: Mapping[str, Any]) -> str:
         if "win_rate" in results:
@@ -138,14 +141,11 @@ class GoModel(Model):
         for _ in range(count):
             game.play(random.choice(game.legal_moves()))
             boards.append(game.boards.copy())
-        planes, komi = network_inputs(
-            np.concatenate(boards), layouts(self.side)[[0] * count], self.komi, "cpu"
-        )
+        views = layouts(self.side)[[0] * count]
+        planes, komi = network_inputs(np.concatenate(boards), views, self.komi, "cpu")
         return planes.contiguous(), komi
 
     def _export(self, path: Path) -> None:
-        inputs, examples = (
-            {"planes": {0: "batch"}, "komi": {0: "batch"}},
-            [self.example(n) for n in (2, 1, 12)],
-        )
+        inputs = {name: {0: "batch"} for name in ("planes", "komi")}
+        examples = [self.example(count) for count in (2, 1, 12)]
         write_onnx(self.network, self.header(), path, inputs, ["moves", "value", "owners"], examples)

@@ -67,7 +67,6 @@ def review(search: Search, record: Record) -> Iterator[Remark]:
 def save_review(path: Path, record: Record, remarks: Sequence[Remark]) -> None:
     """As a table, or as the game's main line with the policy's percentages on the board."""
     if path.suffix.lower() == ".sgf":
-        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
             partial.write_bytes(as_sgf(record, {}, list(map(_properties, remarks))))
         return

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.errors import StriateError, check_range
+from striate.errors import check_range
 from striate.go import tree
 from striate.go.board import BOARD, Boards
 from striate.go.game import Game
 from striate.go.scoring import Rollouts
 from striate.go.symmetries import SYMMETRIES, layouts
-from striate.tasks.go.judge import Judge
+from striate.tasks.go.judge import Judge, check_side
 
 MOST_SIMULATIONS = 100_000
 _BATCH = 16
@@ -50,10 +50,7 @@ class Search:
         self.judge, self.rollouts, self.effort, self.side = judge, rollouts, effort, side
 
     def check_side(self, side: int) -> None:
-        if self.side not in (None, side):
-            raise StriateError(
-                f"This network plays only on {self.side} x {self.side}, not on {side} x {side}."
-            )
+        check_side(self.side, side)
 
     def choose(self, game: Game, seconds: float = math.inf) -> int | None:
         """The most visited move, or None to resign."""
@@ -63,10 +60,8 @@ class Search:
 
     def analyse(self, game: Game, seconds: float = math.inf) -> list[Candidate]:
         """The sensible moves and the pass, best first. The search ends once no other move can overtake."""
-        deadline = time.monotonic() + min(
-            seconds, math.inf if self.effort.seconds is None else self.effort.seconds
-        )
         before = time.monotonic()
+        deadline = before + min(seconds, math.inf if self.effort.seconds is None else self.effort.seconds)
         for left, root in self._grow(game):
             second, first = np.sort(root["visits"])[-2:]
             before, pace = time.monotonic(), time.monotonic() - before
@@ -78,18 +73,14 @@ class Search:
         values = np.where(visits, totals / visits.clip(1), root["value"] / root["values"])
         columns = points, visits, priors / root["judged"], (1 + values) / 2
         moves = map(Candidate._make, zip(*(column.tolist() for column in columns), strict=True))
-        return sorted(
-            (move for move in moves if game.is_legal(move.point)), key=lambda m: (-m.visits, -m.prior)
-        )
+        legal = set(game.legal_moves())
+        return sorted((move for move in moves if move.point in legal), key=lambda m: (-m.visits, -m.prior))
 
     def _grow(self, game: Game) -> Iterator[tuple[int, np.void]]:
         """After each batch, the simulations left and the root. The first is the root in every symmetry."""
         self.check_side(game.side)
-        batches, start, history = (
-            self.effort.simulations // _BATCH + 1,
-            game.boards.copy(),
-            np.array(game.history),
-        )
+        batches = self.effort.simulations // _BATCH + 1
+        start, history = game.boards.copy(), np.array(game.history, np.int64)
         start["passes"] = start["passes"].clip(max=1)  # play may resume after two
         nodes, used = np.zeros(batches * _BATCH, tree.NODE), 1
         leaves, boards = np.empty(_BATCH, np.int64), np.empty(_BATCH, BOARD)

@@ -10,7 +10,6 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from torch import Generator, Tensor
 
+from striate.data.folders import user_path
 from striate.errors import check_range
 from striate.go.board import BLACK, PASS, WHITE
 from striate.go.game import Game
@@ -156,7 +156,7 @@ def improve(
     settings = Settings(
         rounds, min(_BATCH, games * _MOVES_A_GAME), "adam", lr, schedule="constant", seed=seed
     )
-    run = Run.open(Path(out).expanduser() if out else None, asdict(settings), False, overwrite, Team())
+    run = Run.open(user_path(out) if out else None, asdict(settings), False, overwrite, Team())
     model = copy.deepcopy(model)
     with showing_notices(verbose), torch.random.fork_rng([]), torch.enable_grad():
         task = SelfPlay(model, settings, games)

@@ -37,6 +37,7 @@ class GoTask(Task):
 
     def __init__(self, model: GoModel, settings: Settings, backend: Backend) -> None:
         self.model, self.network, self.settings, self.backend = model, model.network, settings, backend
+        self.plan = Plan(settings, self.loss_name, label_smoothing=0.0, balanced=False)
         model.device = backend.device
 
     def study(self, positions: Positions, seed: int) -> None:
@@ -71,8 +72,7 @@ class GoTask(Task):
         return surprise
 
     def describe(self, metrics: Metrics) -> dict[str, Any]:
-        plan = Plan(self.settings, self.loss_name, label_smoothing=0.0, balanced=False)
-        self.model.training = plan.record(metrics)
+        self.model.training = self.plan.record(metrics)
         return self.model.header()
 
     def fit(self, run: Run) -> Judge:
@@ -121,9 +121,10 @@ def train(job: Job) -> GoModel:
     model.network.rollout.copy_(scores)
 
     settings = options.settings(ARCHITECTURES[model.architecture].recipe(options.optimizer), len(games.train))
-    plan = f"{settings.epochs} epochs of {settings.optimizer}, in batches of {settings.batch_size}"
-    log.info("Training %s: %s.", model.architecture, plan)
-    judge = Imitation(model, settings, job.backend, games).fit(job.run)
+    log.info("Playing the games out, to see who owns each point.")
+    task = Imitation(model, settings, job.backend, games)
+    log.info("Training %s: %s.", model.architecture, task.plan)
+    judge = task.fit(job.run)
     model.results = {
         **judge.measure(games.test or games.validation),
         "split": "test" if games.test else "validation",

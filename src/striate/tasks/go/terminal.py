@@ -42,13 +42,8 @@ def _take_turn(search: Search, game: Game, ask: Callable[[str], str]) -> str | N
             if word in ("resign", "quit"):
                 return word
             if word == "hint":
-                print(
-                    ", ".join(
-                        f"{vertex(m.point)} wins {m.win_rate:.0%}"
-                        for m in search.analyse(game)[:3]
-                        if m.visits
-                    )
-                )
+                best = (move for move in search.analyse(game)[:3] if move.visits)
+                print(", ".join(f"{vertex(move.point)} wins {move.win_rate:.0%}" for move in best))
             elif word != "undo":
                 game.play(game.point(word))
                 return None
