@@ -36,7 +36,6 @@ class ViewGenerator(nn.Module):
             first, second = _drawn(nn.Linear(inputs, outputs), spread), _drawn(nn.Linear(outputs, outputs))
             return chain(fc1=first, activation1=activation(), fc2=second, activation2=activation())
 
-        self.objects = objects
         self.style = two_layers(objects, width, 1.0)
         self.view = two_layers(4, width, 1.0)
         self.transformation = two_layers(TRANSFORMATION_COUNT, width, 0.3)
@@ -47,7 +46,11 @@ class ViewGenerator(nn.Module):
 
     def styles(self) -> Tensor:
         """Each object's code. Morphs and arithmetic are weighted sums of these."""
-        return self.style(torch.eye(self.objects, device=next(self.parameters()).device))
+        first, *rest = self.style
+        codes = first.get_parameter("weight").T + first.get_parameter("bias")  # of every one-hot input
+        for layer in rest:
+            codes = layer(codes)
+        return codes
 
     def draw(self, styles: Tensor, views: Tensor, transformations: Tensor) -> Tensor:
         hidden = self.joint(torch.cat([styles, self.view(views), self.transformation(transformations)], 1))
@@ -110,7 +113,7 @@ class Generator(ViewGenerator):
     ) -> None:
         super().__init__(objects, maps, nn.SiLU)
         side, counts = math.ceil(size / _GROWTH), [math.ceil(maps * eighths / 8) for eighths in (8, 4, 3, 2)]
-        empty = torch.tensor([*background, 0.0] if masks else background)
+        empty = torch.tensor([*background, 0.0] if masks else background, device="cpu")
         self.stream = chain(
             dropout1=nn.Dropout(0.06),
             fc=_drawn(nn.Linear(2 * maps, maps * side**2)),
@@ -139,9 +142,9 @@ class Warp(nn.Module):
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
         self.knots = _drawn(nn.Linear(inputs, 2 * _KNOTS**2), 0.0)
-        bumps = torch.eye(_KNOTS**2).view(1, -1, _KNOTS, _KNOTS)
+        bumps = torch.eye(_KNOTS**2, device="cpu").view(1, -1, _KNOTS, _KNOTS)
         bumps = F.interpolate(bumps, size, mode="bicubic", align_corners=True)
-        centres = (2 * torch.arange(size) + 1) / size - 1
+        centres = (2 * torch.arange(size, device="cpu") + 1) / size - 1
         self.bumps = nn.Buffer(bumps[0].flatten(1), persistent=False)
         self.unmoved = nn.Buffer(
             torch.stack(torch.meshgrid(centres, centres, indexing="xy")), persistent=False

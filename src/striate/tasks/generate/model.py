@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -22,12 +22,12 @@ from striate.errors import StriateError, check_range
 from striate.explain.pictures import picture
 from striate.models.generator import ARCHITECTURES, ViewGenerator, viewpoints
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import counted
 from striate.tasks.export import write_onnx
 from striate.tasks.generate.mixtures import Mixture, weights_of
 from striate.tasks.generate.scene import Scene
 from striate.tasks.generate.sheets import Sheet
 from striate.tasks.model import Model
+from striate.tasks.verdicts import counted
 from striate.training import model_file
 from striate.training.task import Forward
 
@@ -72,7 +72,7 @@ class ImageGenerator(Model):
         weights = self._weights(objects)
         angles = self._azimuths(azimuths, len(weights))
         rows = [self._pictures(each.expand(len(angles), -1), angles, **look) for each in weights]
-        return Sheet(rows, circular=isinstance(azimuths, int) and self.scene.is_full_turn)
+        return Sheet(rows, circular=not isinstance(azimuths, Sized) and self.scene.is_full_turn)
 
     def morph(self, objects: Mixtures = (), azimuths: Azimuths = 3, steps: int = 8, **look: Any) -> Sheet:
         """A row for each angle, in which each object becomes the next in so many `steps`."""
@@ -163,13 +163,15 @@ class ImageGenerator(Model):
         return torch.stack([weights_of(each, self.objects) for each in mixtures or self.objects[:_SHOWN]])
 
     def _azimuths(self, azimuths: Azimuths, pictures_each: int) -> Tensor:
-        count = azimuths if isinstance(azimuths, int) else len(azimuths)
+        if not isinstance(azimuths, Sized) and azimuths % 1:
+            raise StriateError(f"Give a whole number of views, or a list of azimuths such as [{azimuths}].")
+        count = len(azimuths) if isinstance(azimuths, Sized) else int(azimuths)
         check_range("The number of views", count, 1)
         check_range(
             "The number of pictures", count * pictures_each, 1, _MOST_PIXELS // max(self.scene.size, 64) ** 2
         )
-        if isinstance(azimuths, int):
-            return torch.tensor(self.scene.azimuths(azimuths))
+        if not isinstance(azimuths, Sized):
+            return torch.tensor(self.scene.azimuths(count))
         if not all(map(math.isfinite, azimuths)):
             raise StriateError("An azimuth must be a number of degrees.")
         first, span = self.scene.arc

@@ -2,10 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from PIL import Image
 
+from striate.data.folders import user_path
 from striate.errors import StriateError, check_choice
 from striate.explain.pictures import save_picture
 from striate.output import replacing
@@ -30,14 +30,13 @@ class Sheet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `image` to a .png file, or `frames` to a .gif file."""
-        file = Path(path).expanduser()
+        file = user_path(path)
         check_choice("kind of picture to write", file.suffix.lower(), SUFFIXES)
         if file.suffix.lower() == ".png":
             return save_picture(file, self.image())
         if self.rows[0][0].has_transparency_data:
             raise StriateError("A GIF cannot hold a mask's soft edges. Write a .png file, or an opaque GIF.")
         first, *rest = self.frames()
-        file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as partial:
             first.save(
                 partial, "GIF", save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0
