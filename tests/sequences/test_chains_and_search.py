@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from striate.models.convs2s import ConvS2S
 from striate.models.rctm import RCTM
+from striate.nn.beams import Step, beam_search
 from striate.nn.chains import path_loss, viterbi
-from striate.nn.decoding import END, PAD, START, beam_search, text_losses
+from striate.nn.decoding import END, PAD, START, text_losses
 
 
 def path_scores(scores, transitions):
@@ -124,4 +125,5 @@ def test_a_search_does_not_depend_on_its_batch(translator, width):
         for row, limit in zip(sources, limits, strict=True)
     ]
     assert beam_search(translator, sources, limits, width) == alone
+    assert beam_search(translator, sources, limits, width, Step(translator)) == alone
     assert len(set(map(tuple, alone))) > 2

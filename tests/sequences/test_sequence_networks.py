@@ -1,10 +1,13 @@
 """The networks that tag, match and translate, against their papers' formulas."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from striate.engine import profile
+from striate.engine.tracing import traced
 from striate.models import TEXT_ARCHITECTURES, layer_table
 from striate.models.collobert import SentenceNetwork, WindowNetwork
 from striate.models.rctm import SentenceModel
@@ -41,14 +44,17 @@ def test_padding_and_neighbours_change_nothing(name):
         torch.testing.assert_close(together[: len(alone)], alone)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_engine_gives_the_gradients_of_float64(name):
+@pytest.mark.parametrize(
+    ("name", "capture"),
+    [*((name, traced) for name in NAMES), ("rctm", partial(torch.compile, backend="striate"))],
+)
+def test_the_engine_gives_the_gradients_of_float64(name, capture):
     entry, network = small(name)
     inputs = padded_inputs(entry, [3, 12, 7, 9], 12)
     learning = [weights for key, weights in network.named_parameters() if key != "transitions"]
     torch._dynamo.reset()
     with profile() as stages:
-        scores = torch.compile(network, backend="striate")(*inputs)
+        scores = capture(network)(*inputs)
     assert stages
     upstream = torch.randn_like(scores)
     gradients = torch.autograd.grad(scores, learning, upstream)

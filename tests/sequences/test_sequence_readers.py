@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from striate import StriateError
 from striate.data.columns import Columns
-from striate.data.conll import has_columns, open_tagged
+from striate.data.conll import has_columns
 from striate.data.pairs import PairReader
 from striate.data.parallel import ParallelReader
 from striate.data.spans import IOBES, find_spans, prefixes_of, respell
 from striate.data.subwords import Subwords
+from striate.data.tagged import open_tagged
 from striate.tasks.tag.tags import Tags
 from striate.tasks.tag.words import Splitter
 
@@ -69,6 +70,33 @@ def test_columns_are_chosen_by_number_and_conllu_by_its_shape(write):
 def test_a_bad_conll_line_is_named(write, text, message):
     with pytest.raises(StriateError, match=f"a.txt,? {message}"):
         open_tagged(write("a.txt", text), Columns())
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'Sentence #,Word,POS,Tag\nS: 1,Zoë,N,B-X\n,NA,N,I-X\nS: 2,",",P,O\nS: 3,Later,N,\n'),
+        ("a.csv", "sentence;word;tag\n1;Zoë;B-X\n\n1;NA;I-X\n2;,;O\n"),
+        ("a.tsv", "Token\tLabel\nZoë\tB-X\nNA\tI-X\n\n,\tO\n"),
+        (
+            "a.jsonl",
+            '{"tokens": ["Zoë", "NA"], "ner_tags": ["B-X", "I-X"]}\n{"tokens": [","], "ner_tags": ["O"]}',
+        ),
+    ],
+)
+def test_tagged_words_in_a_table(write, name, text):
+    corpus = open_tagged(write(name, text), Columns())["train"]
+    assert (corpus.texts, corpus.labels) == ([("Zoë", "NA"), (",",)], [("B-X", "I-X"), ("O",)])
+
+
+def test_a_word_without_a_tag_is_named(write):
+    with pytest.raises(StriateError, match=r"a\.csv, line 3: each word needs a tag"):
+        open_tagged(write("a.csv", "word,tag\nZoë,B-X\npaid,\n"), Columns())
+    with pytest.raises(StriateError, match="Sample 1: a tag is empty"):
+        open_tagged(([["a"], ["b", "c"]], [["B-X"], ["B-X", " "]]), Columns())
+    assert open_tagged(write("a.tsv", "Word\tO\nspread\tB-X\n"), Columns())["train"].texts == [
+        ("Word", "spread")
+    ]
 
 
 def test_columns_are_told_from_lines_of_sentences(write):
@@ -216,6 +244,29 @@ def test_a_table_of_translations_keeps_its_direction(write):
         ParallelReader("2", "1")(write("c.tsv", "Yes.\tJa.\nGood.\tGut.\n"), Columns())["train"].texts
         == expected
     )
+
+
+def test_columns_chosen_by_number_are_remembered(write):
+    path = write("a.tsv", "Yes.\tJa.\tby Ann\t1\nGood.\tGut.\tby Bo\t0\nNo.\tNein.\tby Cy\t1\n")
+    expected = [("Ja.", "Yes."), ("Gut.", "Good."), ("Nein.", "No.")]
+    translations, pairs = ParallelReader("2", "1"), PairReader(labelled=True)
+    translations(path, Columns())
+    pairs(path, Columns(text=["2,1"], label="4"))
+    for later in ParallelReader(languages=translations.languages), PairReader(True, pairs.usual):
+        assert later(path, Columns())["train"].texts == expected
+
+
+@pytest.mark.parametrize("name", ["missing.csv", "missing.de"])
+def test_a_missing_file_is_named(tmp_path, name):
+    for reader in PairReader(labelled=True), ParallelReader(), open_tagged:
+        with pytest.raises(StriateError, match=f"{name} does not exist"):
+            reader(tmp_path / name, Columns())
+
+
+@pytest.mark.parametrize("nothing", [None, float("nan")])
+def test_a_missing_label_is_no_class(nothing):
+    with pytest.raises(StriateError, match="no label: number 1"):
+        PairReader(labelled=True)((PAIRS, [1, nothing, 0]), Columns())
 
 
 SUBWORDS = Subwords.learn(["the theme of these", "我们的 नमस्ते 🙂🙂"] * 5, 300)

@@ -15,6 +15,7 @@ import striate
 from striate import StriateError
 from striate.data.corpus import Corpus
 from striate.data.subwords import Subwords
+from striate.engine import profile
 from striate.nn.decoding import END, START
 from striate.tasks.corpus_task import CorpusTask
 from striate.tasks.match.rivals import Rivals
@@ -104,6 +105,32 @@ def test_the_tagging_commands(cli, runs, chunked, tmp_path):
     assert (code, error) == (1, "Error: There is no loss 'ranking'. Choose from: sentence, word.\n")
 
 
+def test_a_tagger_adds_its_columns_to_a_table(runs, tmp_path):
+    def annotated(header, *rows):
+        model.save_answers(
+            [str(write_pairs(tmp_path / "in.csv", header, rows))], out := tmp_path / f"{header[0]}.csv"
+        )
+        return table(out.read_text("utf-8-sig"))
+
+    model = striate.load(runs("window"))
+    assert annotated(["id", "text"], ("07", "rote Maus jagt Hund."), ("08", "")) == [
+        ["id", "text", "tagged", "spans"],
+        [
+            "07",
+            "rote Maus jagt Hund.",
+            "rote/B-NP Maus/I-NP jagt/B-VP Hund/B-NP ./O",
+            "NP: rote Maus; VP: jagt; NP: Hund",
+        ],
+        ["08", "", "", ""],
+    ]
+    words = [(number, word) for number in "12" for word in ("rote", "Maus", "jagt", "Hund", ".")]
+    tags = ["B-NP", "I-NP", "B-VP", "B-NP", "O"] * 2
+    assert annotated(["sentence", "word"], *words)[1:] == [
+        [*row, tag] for row, tag in zip(words, tags, strict=True)
+    ]
+    assert model.evaluate(tmp_path / "sentence.csv")["f1"] == 1  # answers, once corrected, are data
+
+
 @pytest.mark.parametrize("kind", ["window", "sentence"])
 def test_a_tagger_in_onnx(runs, chunked, tmp_path, kind):
     model, (sentences, _) = striate.load(runs(kind)), chunked(5, seed=3)
@@ -138,8 +165,8 @@ def test_the_matching_commands(cli, runs, paired, tmp_path, monkeypatch):
     assert table(cli("predict", runs("classifier"), *pairs[1])[1])[1][:3] == expected[1]
     cli("predict", runs("ranker"), swapped, "--out", tmp_path / "out.csv")
     assert table((tmp_path / "out.csv").read_text("utf-8-sig"))[0] == ["y", "x", "score"]
-    monkeypatch.setattr("sys.stdin", io.StringIO("a\tb\nc d\n"))
-    assert "line 2: not two texts" in cli("predict", runs("ranker"), "-")[2]
+    monkeypatch.setattr("sys.stdin", io.StringIO("a\tb\n\nc d\n"))
+    assert "line 3: not two texts" in cli("predict", runs("ranker"), "-")[2]
 
 
 def test_a_ranker_puts_the_match_first(runs, paired, tmp_path):
@@ -179,13 +206,43 @@ def test_rivals_are_the_listed_mismatches_first_and_never_a_match():
         Rivals(Corpus.of(corpus.names[:2], corpus.texts[:2], [("1",), ("maybe",)]))
 
 
+def test_a_text_with_many_partners_still_gets_all_its_rivals():
+    pairs = [("q", str(number)) for number in range(500)] + [("r", letter) for letter in "abcd"]
+    drawn = Rivals(Corpus.of([""] * len(pairs), pairs)).draw(0, 4, Random(0))
+    assert sorted(pairs[row][1] for row in drawn) == list("abcd")
+
+
+def test_a_resumed_ranker_notices_other_mismatches(train, paired, tmp_path):
+    pairs, labels = paired(40)
+    rows = [(*pair, label) for pair, label in zip(pairs, labels, strict=True)]
+    data, options = tmp_path / "data", SMALL | {"loss": "ranking", "epochs": 1}
+    data.mkdir()
+    for split in ("train", "val"):
+        write_pairs(data / f"{split}.csv", "xyz", rows)
+    train(data, "arc-i", tmp_path / "run", **options)
+    write_pairs(data / "train.csv", "xyz", [(rows[0][0], rows[2][1], 0), *rows[1:]])
+    with pytest.raises(StriateError, match="data"):
+        train(data, "arc-i", tmp_path / "run", resume=True, **options)
+
+
 def test_a_translator_learns_and_answers_any_text(runs, translated):
     model, (sources, targets) = striate.load(runs("translator")), translated(40, seed=1)
     answers, results = model.predict(sources), model.evaluate((sources, targets))
     assert results["bleu"] == sacrebleu.corpus_bleu(answers, [targets]).score > 80
+    assert 0.9 < results["accuracy"] <= 1 and model.evaluate((sources[::-1], targets))["accuracy"] < 0.7
+    with pytest.raises(StriateError, match="must be a string, and nan is none"):
+        model.predict([sources[0], float("nan")])
     odd = [sources[0], "", " ".join(sources), "未知 🙂"]
     assert model.predict(odd)[:3] == [answers[0], "", " ".join(answers)]
     assert model.predict(odd) == [model.predict(text)[0] for text in odd]
+
+
+@pytest.mark.parametrize("kind", ["translator", "rctm"])
+def test_the_engine_translates_as_pytorch_does(runs, translated, kind):
+    sources, _ = translated(20, seed=4)
+    with profile() as stages:
+        answers = striate.load(runs(kind), engine="striate", device="cpu").predict(sources, beam=2)
+    assert stages and answers == striate.load(runs(kind), engine="torch").predict(sources, beam=2)
 
 
 def test_rctm_reads_its_source(runs, translated):

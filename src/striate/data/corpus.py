@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -67,10 +66,6 @@ def strings(sample: Any, name: str, count: int | None = None) -> Strings:
     if not all(isinstance(item, str) for item in items) or count not in (None, len(items)):
         raise StriateError(f"Sample {name} is not a list of {f'{count} ' if count else ''}strings.")
     return tuple(map(str, items))
-
-
-def is_file(argument: str) -> bool:
-    return os.path.isfile(os.path.expanduser(argument))  # noqa: PTH111, PTH113  (these take any text)
 
 
 def split_paths(path: Path) -> dict[str, Path]:

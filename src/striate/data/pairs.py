@@ -15,7 +15,8 @@ from striate.data.columns import (
     label_column,
     text_columns,
 )
-from striate.data.corpus import Corpus, Strings, is_file, numbered, split_paths, strings
+from striate.data.corpus import Corpus, Strings, numbered, split_paths, strings
+from striate.data.folders import is_file, user_path
 from striate.data.samples import class_name
 from striate.data.sources import Data
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
@@ -39,19 +40,21 @@ class PairTable:
 
     @classmethod
     def open(cls, path: Path, columns: Columns, option: str = "--text A,B") -> Self:
+        if not path.exists():
+            raise StriateError(f"{path} does not exist.")
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise StriateError(f"{path} is not a table of pairs ({listing(TABLE_SUFFIXES)}).")
         usual = columns.usual.text if columns.usual else ()
-        pairs = [usual, *USUAL_PAIRS] if len(usual) == 2 else USUAL_PAIRS
+        numbers = [int(name) - 1 for name in usual if name.isdecimal()]
+        pairs = [usual, *USUAL_PAIRS] if len(usual) == 2 > len(numbers) else USUAL_PAIRS
         names = [*columns.header_names(), *chain.from_iterable(pairs)]
         table = read_table(path, names, columns.sheet)
         if columns.text:
             chosen = text_columns(table, columns.text)
         else:
             named = ([*table.named([first]), *table.named([second])] for first, second in pairs)
-            chosen = next((found for found in named if len(found) == 2), list[int]()) or _wordy(
-                table, columns.label
-            )
+            chosen = next((found for found in named if len(found) == 2), list[int]())
+            chosen = chosen or _wordy(table, columns.settled(table).label, numbers)
         if len(set(chosen)) != 2 or len(chosen) != 2:
             raise StriateError(
                 f"Cannot tell which two columns of {path} hold the texts. Name them with {option}; "
@@ -64,6 +67,10 @@ class PairTable:
         cells = self.pair(self.table.header)
         sentences = all(cell.endswith(tuple(".!?。")) for cell in cells)
         return cells if has_header(self.table, self.names, label) and not sentences else ()
+
+    def titles(self, label: int | None = None) -> Strings:
+        """What to know the two columns by: their names, or else their numbers."""
+        return self.headings(label) or tuple(str(column + 1) for column in self.columns)
 
     def rows(self, label: int | None = None) -> Iterator[Row]:
         table = self.table
@@ -83,8 +90,8 @@ class PairTable:
         return rows if label is None else filled_in(rows, [label], "a label", self.table.path)
 
 
-def _wordy(table: Table, label: str | None) -> list[int]:
-    """The columns of words; where there are more than two, those that mostly have several words a cell."""
+def _wordy(table: Table, label: str | None, usual: list[int]) -> list[int]:
+    """The columns of words: the `usual` two, the only two, or those that mostly have several words a cell."""
     labels = table.named([label] if label else LABEL_NAMES)
     cells = {
         column: [cell for row in table.sample if (cell := row.cell(column))]
@@ -93,6 +100,8 @@ def _wordy(table: Table, label: str | None) -> list[int]:
     }
     words = [c for c, some in cells.items() if 2 * sum(any(map(str.isalpha, x)) for x in some) > len(some)]
     prose = [c for c in words if 2 * sum(" " in x or not x.isascii() for x in cells[c]) > len(cells[c])]
+    if len(usual) == 2 and set(usual) <= set(words):
+        return usual
     return words if len(words) == 2 else prose
 
 
@@ -106,7 +115,7 @@ class PairReader:
     def __call__(self, data: Data, columns: Columns) -> dict[str, Corpus]:
         if isinstance(data, tuple):
             return {"train": self._from_lists(*data)}
-        paths = split_paths(Path(data).expanduser())
+        paths = split_paths(user_path(data))
         return {split: self._read(path, columns) for split, path in paths.items()}
 
     def _read(self, path: Path, columns: Columns) -> Corpus:
@@ -115,7 +124,8 @@ class PairReader:
         label = self._label(pairs, columns.settled(pairs.table).label)
         rows = pairs.complete_rows(label)
         if not self.usual.text:
-            self.usual = Columns(text=pairs.headings(label), label=columns.label or self.usual.label)
+            text = pairs.titles(label) if columns.text else pairs.headings(label)
+            self.usual = Columns(text=text, label=columns.label or self.usual.label)
         labels = None if label is None else [(class_name(row.cell(label)),) for row in rows]
         names = [f"{path.name}:{row.line}" for row in rows]
         return self._corpus(names, list(map(pairs.pair, rows)), labels)
@@ -138,8 +148,10 @@ class PairReader:
         if labels is None and not self.labelled:
             names, classes = numbered(pairs), None
         else:
-            classes = [(class_name(str(label)),) for label in (() if labels is None else labels)]
-            names = numbered(pairs, classes)
+            labels = list(() if labels is None else labels)
+            names, classes = numbered(pairs, labels), [(class_name(str(label)),) for label in labels]
+            if odd := [number for number, label in enumerate(labels) if label is None or label != label]:
+                raise StriateError(f"These pairs have no label: number {listing(odd)}.")
         return self._corpus(
             names, [strings(p, name, 2) for name, p in zip(names, pairs, strict=True)], classes
         )
@@ -151,17 +163,17 @@ class PairReader:
 
 def read_pair_inputs(arguments: Sequence[str], columns: Columns) -> Iterator[Strings]:
     """The pairs in arguments: two texts, tables, or "-" for lines with a tab between the texts."""
-    if len(arguments) == 2 and not any(a == STANDARD_INPUT or is_file(a) for a in arguments):
+    if len(arguments) == 2 and not any(a == STANDARD_INPUT or is_file(user_path(a)) for a in arguments):
         yield tuple(read_inputs(arguments))
         return
     for argument in arguments:
         if argument == STANDARD_INPUT:
             for line, text in enumerate(read_inputs([argument]), 1):
-                if text.count("\t") != 1:
+                if text.count("\t") != 1 and text.strip():
                     raise StriateError(f"Standard input, line {line}: not two texts with a tab between them.")
-                yield tuple(text.split("\t"))
-        elif is_file(argument):
-            pairs = PairTable.open(Path(argument).expanduser(), columns)
+                yield tuple(text.split("\t")) if text.strip() else ("", "")
+        elif is_file(path := user_path(argument)):
+            pairs = PairTable.open(path, columns)
             yield from map(pairs.pair, pairs.rows())
         else:
             raise StriateError(f"There is no file '{argument}'. Give two texts, or a table of pairs.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from striate.data.columns import Columns, filled_in
 from striate.data.corpus import Corpus, Strings, by_split, numbered, strings
-from striate.data.folders import contents
+from striate.data.folders import contents, user_path
 from striate.data.pairs import USUAL_PAIRS, PairTable
 from striate.data.sources import Data
 from striate.data.tables import TABLE_SUFFIXES, Row
@@ -37,7 +37,7 @@ class ParallelReader:
             names = numbered(sources, targets)
             pairs = [strings(pair, name, 2) for name, *pair in zip(names, sources, targets, strict=True)]
             return {"train": Corpus.of(names, pairs, identity=itemgetter(0))}
-        path = Path(data).expanduser()
+        path = user_path(data)
         if not path.is_dir():
             return {"train": self._read(path, columns)}
         stems = {file if _is_table(file) else _bare(file).with_suffix("") for file in contents(path)[1]}
@@ -60,9 +60,9 @@ class ParallelReader:
         pairs = PairTable.open(
             path, replace(columns, text=chosen, usual=Columns(text=self.languages)), _OPTIONS
         )
-        if not chosen and (headings := pairs.headings()) != self.languages:
-            log.info("%s: translating '%s' into '%s'. To choose, give %s.", path, *headings or "12", _OPTIONS)
-        self.languages = self.languages or pairs.headings()
+        if not chosen and (titles := pairs.titles()) != self.languages:
+            log.info("%s: translating '%s' into '%s'. To choose, give %s.", path, *titles, _OPTIONS)
+        self.languages = self.languages or (pairs.titles() if chosen else pairs.headings())
         return pairs
 
     def _files(self, path: Path) -> tuple[Path, Path]:
@@ -71,6 +71,8 @@ class ParallelReader:
         siblings = contents(stem.parent)[1] if stem.parent.is_dir() else []
         named = ((_bare(file), file) for file in siblings if not _is_table(file))
         files = {name.suffix[1:]: file for name, file in named if name.stem == stem.name and name.suffix}
+        if not files and not path.exists():
+            raise StriateError(f"{path} does not exist.")
         if not files:
             raise StriateError(f"{path} is no table, and no pair of files such as train.de and train.en.")
         source, target = self.source, self.target

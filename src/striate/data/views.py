@@ -19,6 +19,7 @@ from torch import Tensor
 from striate.data.arrays import from_arrays
 from striate.data.columns import LABEL_NAMES, Columns, filled_in
 from striate.data.corpus import split_paths
+from striate.data.folders import user_path
 from striate.data.image_set import DiskArray, ImageSet
 from striate.data.images import open_image, read_image, to_8_bits
 from striate.data.path_tables import PATH_NAMES, names_image
@@ -95,7 +96,7 @@ def open_views(data: Data, columns: Columns) -> dict[str, Views]:
     """A table, a folder with a table for each split, or images and an (object, azimuth, elevation) each."""
     if isinstance(data, tuple):
         return {"train": _from_lists(*data)}
-    path = Path(data).expanduser()
+    path = user_path(data)
     if path.is_dir() and not any(file.suffix.lower() in TABLE_SUFFIXES for file in path.iterdir()):
         raise _not_a_table(path)
     return {split: _read_table(file, columns) for split, file in split_paths(path).items()}

@@ -35,6 +35,10 @@ def _gates(tokens: Tensor, levels: int) -> list[Tensor]:
     return [(tokens[:, None, :: 2**level] > 0).float() for level in range(levels)]
 
 
+def _maps_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
 class ArcI(MatchingNetwork):
     """Encodes each text alone, and scores the two vectors together with an MLP."""
 
@@ -51,8 +55,8 @@ class ArcI(MatchingNetwork):
         self.hidden, self.output = nn.Linear(2 * maps, 2 * maps), nn.Linear(2 * maps, outputs)
         self.dropout = nn.Dropout(dropout)
         # Each hidden unit starts as one map's excess in one text: a random MLP is slow to learn to compare.
-        signs = torch.tensor([[1.0, -1.0], [-1.0, 1.0]])
-        self.hidden.weight.data = torch.kron(signs, 4 * torch.eye(maps))
+        diagonals = self.hidden.weight.data.zero_().view(2, maps, 2, maps).diagonal(0, 1, 3)
+        diagonals.copy_(torch.tensor([[4.0, -4.0], [-4.0, 4.0]])[:, :, None])
         nn.init.zeros_(self.hidden.bias)
 
     def encode(self, tokens: Tensor) -> Tensor:
@@ -103,15 +107,16 @@ class ArcII(MatchingNetwork):
         rows, columns = ([gate.sum(2).clamp(min=1) for gate in side] for side in (down, across))
         a, b = self.embed(first), self.embed(second)
         cosines = F.normalize(a, eps=1e-6).transpose(1, 2) @ F.normalize(b, eps=1e-6)
-        x = self.rows(self.dropout(a))[:, :, :, None] + self.columns(self.dropout(b))[:, :, None]
+        x = _maps_last(self.rows(self.dropout(a))[:, :, :, None])
+        x = x + _maps_last(self.columns(self.dropout(b))[:, :, None])
         levels = [(self.cosines(cosines[:, None]) + x).relu() * gates[0]]
         for layer, gate in zip(self.layers, gates[1:], strict=True):
             pooled = F.max_pool2d(F.pad(levels[-1], (0, 1, 0, 1)), 2)
             levels.append(layer(F.pad(pooled, (0, 2, 0, 2))).relu() * gate)
         # How well each part of one text is matched anywhere in the other, on average.
         means = [
-            maps.amax(axis).sum(2) / count
-            for axis, counts in ((3, rows), (2, columns))
+            maps.permute(0, 2, 3, 1).amax(axis).sum(1) / count  # PyTorch is 30 times as slow unpermuted
+            for axis, counts in ((2, rows), (1, columns))
             for maps, count in zip(levels, counts, strict=True)
         ]
         return self.output(self.dropout(self.hidden(torch.cat(means, 1)).relu()))

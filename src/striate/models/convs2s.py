@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..nn.decoding import PAD, EncoderDecoder, Tensors
+from ..nn.decoding import PAD, EncoderDecoder, Position, Tensors
 from .architecture import Recipe, TextArchitecture
 
 POSITIONS = 256  # later tokens share the last one
@@ -26,8 +26,8 @@ class PlacedEmbedding(nn.Module):
         nn.init.normal_(self.words.weight, std=0.7 / self.scale)
         nn.init.normal_(self.positions.weight, std=0.3 / self.scale)
 
-    def forward(self, tokens: Tensor, first: int = 0) -> Tensor:
-        places = torch.arange(first, first + tokens.shape[1], device=tokens.device).clamp(max=POSITIONS - 1)
+    def forward(self, tokens: Tensor, first: Position = 0) -> Tensor:
+        places = (first + torch.arange(tokens.shape[1], device=tokens.device)).clamp(max=POSITIONS - 1)
         return (self.words(tokens) + self.positions(places[None])) * self.scale
 
 
@@ -40,7 +40,12 @@ class GatedBlock(nn.Module):
         self.dropout, self.norm = nn.Dropout(dropout), nn.LayerNorm(width)
 
     def forward(self, x: Tensor, padded: Tensor) -> Tensor:
-        return self.norm(x + self.dropout(F.glu(self.convolution(padded), 1).transpose(1, 2)))
+        layer = self.convolution
+        if self.training or torch.compiler.is_exporting() or x.shape[1] > 1:
+            gated = F.glu(layer(padded), 1).transpose(1, 2)
+        else:  # one column, as in decoding, which a dense layer computes three times as fast
+            gated = F.glu(F.linear(padded.flatten(1), layer.weight.flatten(1), layer.bias))[:, None]
+        return self.norm(x + self.dropout(gated))
 
 
 class Attention(nn.Module):
@@ -56,6 +61,8 @@ class Attention(nn.Module):
 
 
 class ConvS2S(EncoderDecoder):
+    memory_count = 3
+
     def __init__(
         self,
         source_vocabulary: int = 4096,
@@ -84,7 +91,7 @@ class ConvS2S(EncoderDecoder):
         return x, x + embedded, hidden
 
     def decode(
-        self, memory: Tensors, previous: Tensor, state: Tensors = (), position: int = 0
+        self, memory: Tensors, previous: Tensor, state: Tensors = (), position: Position = 0
     ) -> tuple[Tensor, Tensors]:
         """The state is each block's last inputs, so a further token costs one column of each convolution."""
         x = embedded = self.dropout(self.target(previous, position))

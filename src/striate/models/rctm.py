@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch._compile import _disable_dynamo  # the public form imports Dynamo at once, which takes a second
+from torch.overrides import wrap_torch_function
 
-from ..nn.decoding import PAD, EncoderDecoder, Tensors
+from ..nn.decoding import PAD, EncoderDecoder, Position, Tensors
 from .architecture import Recipe, TextArchitecture
 
 
@@ -29,7 +30,8 @@ class SentenceModel(nn.Module):
         )
         # Binomial kernels compose to a binomial window, so each row starts by hearing its own part of a
         # sentence, whatever the length. Random ones would hear next to nothing of the first and last words.
-        place, kernel = (torch.arange(width).view(-1, 1, 1) + 0.5) / width, torch.ones(width, 1, 1)
+        place = (torch.arange(width, device="cpu").view(-1, 1, 1) + 0.5) / width
+        kernel = torch.ones_like(place)
         for layer in self.layers:
             kernel = F.pad(kernel, (0, 1)).lerp(F.pad(kernel, (1, 0)), place)
             layer.get_parameter("weight").data.copy_(kernel)
@@ -44,11 +46,13 @@ class SentenceModel(nn.Module):
         x = self.words(tokens).transpose(1, 2) * gates[0][0]
         for reach, (layer, (computed, kept)) in enumerate(zip(self.layers, gates[1:], strict=True), 1):
             x = layer(F.pad(x, (0, reach))).tanh() * computed + x * kept
-        return x.sum(2) / left[:, 0]
+        return x.sum(2) / left[:, 0].to(x.dtype)
 
 
 class RCTM(EncoderDecoder):
     """h = tanh(R h + I y + S e) for the last token y and the source's vector e, then a softmax."""
+
+    memory_count = 1
 
     def __init__(
         self,
@@ -69,21 +73,27 @@ class RCTM(EncoderDecoder):
         return (self.context(self.encoder(source)),)
 
     def decode(
-        self, memory: Tensors, previous: Tensor, state: Tensors = (), position: int = 0
+        self, memory: Tensors, previous: Tensor, state: Tensors = (), position: Position = 0
     ) -> tuple[Tensor, Tensors]:
         context = memory[0].repeat_interleave(previous.shape[0] // memory[0].shape[0], 0)
         inputs = self.inputs(self.dropout(self.words(previous))) + context[:, None]
-        recur = _onnx_recurrence if torch.onnx.is_in_onnx_export() else _recurrence
-        hidden = recur(inputs, self.recurrence.weight, *state)
+        if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():
+            hidden = _onnx_recurrence(inputs, self.recurrence.weight)
+        else:
+            recur = _hidden_recurrence if torch.compiler.is_dynamo_compiling() else _recurrence
+            hidden = recur(inputs, self.recurrence.weight, *state)
         return self.output(self.dropout(hidden)), (hidden[:, -1],)
 
 
-@_disable_dynamo  # which would unroll it, afresh for every length
+@wrap_torch_function(lambda *tensors: tensors)  # so that a trace keeps it as one call
 def _recurrence(inputs: Tensor, weights: Tensor, last: Tensor | None = None) -> Tensor:
     hidden = []
     for column in inputs.unbind(1):
         hidden.append(last := (column if last is None else column.addmm(last, weights.T)).tanh())
     return torch.stack(hidden, 1)
+
+
+_hidden_recurrence = _disable_dynamo(_recurrence)  # Dynamo would unroll it, afresh for every length
 
 
 def _onnx_recurrence(inputs: Tensor, weights: Tensor) -> Tensor:

@@ -17,15 +17,16 @@ def path_loss(scores: Tensor, transitions: Tensor, tags: Tensor, present: Tensor
 
 def viterbi(scores: Tensor, transitions: Tensor, present: Tensor) -> Tensor:
     """The tags of each sentence's best path. A transition of minus infinity is never taken."""
-    best, pointers = scores[:, 0] + transitions[-1, :-1], []
-    stay = torch.arange(scores.shape[2], device=scores.device)
-    for t in range(1, scores.shape[1]):
-        reached, origins = (best[:, :, None] + transitions[:-1, :-1]).max(1)
-        best = torch.where(present[:, t, None], reached + scores[:, t], best)
-        pointers.append(torch.where(present[:, t, None], origins, stay))
-    path = [(best + transitions[:-1, -1]).argmax(1, keepdim=True)]
-    for origins in reversed(pointers):
-        path.append(origins.gather(1, path[-1]))
+    arrivals = transitions[:-1, :-1].T.contiguous()  # a row for each tag, of the ways to reach it
+    length = int(present.sum(1).max())
+    here, bests = present[:, :length, None].unbind(1), [scores[:, 0] + transitions[-1, :-1]]
+    for t in range(1, length):
+        bests.append(torch.where(here[t], (bests[-1][:, None] + arrivals).amax(2) + scores[:, t], bests[-1]))
+    # Only the best path's origins are looked for, which is quicker than keeping those of every tag.
+    path = [(bests[-1] + transitions[:-1, -1]).argmax(1, keepdim=True)] * (scores.shape[1] - length + 1)
+    for t in reversed(range(1, length)):
+        origins = (bests[t - 1] + arrivals[path[-1][:, 0]]).argmax(1, keepdim=True)
+        path.append(torch.where(here[t], origins, path[-1]))
     return torch.cat(path[::-1], 1)
 
 

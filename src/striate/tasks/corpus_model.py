@@ -1,6 +1,7 @@
 """What trained taggers, matchers and translators share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,7 +9,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from striate.data.annotation import Answering, save_annotated
 from striate.data.columns import Columns, as_list
+from striate.data.corpus import Item, chunks
+from striate.data.folders import is_file, user_path
+from striate.data.text_inputs import TextTable
 from striate.errors import StriateError, check_range
 from striate.models import TEXT_ARCHITECTURES
 from striate.tasks.export import write_onnx
@@ -16,11 +21,12 @@ from striate.tasks.model import Model
 from striate.training import model_file
 from striate.training.task import Forward
 
+Annotator = tuple[TextTable, Answering]
 Built = tuple[nn.Module, str, dict[str, int]]  # a network, its architecture's name and the sizes chosen
 Names = str | Sequence[str] | None
 Output = Callable[[Tensor], Tensor]  # of an ONNX file, from the network's scores
 
-_LARGE_JOB = 20_000  # samples to answer for, from which the engine repays its compiling
+_LARGE_JOB = 4000  # samples to answer for, from which the engine repays its compiling
 
 
 @dataclass(eq=False)
@@ -40,6 +46,24 @@ class CorpusModel(Model):
             "architecture": {"name": self.architecture, **self.sizes},
             "columns": {"text": self.columns.text, "label": self.columns.label},
         }
+
+    def _chunks(self, samples: Iterable[Item]) -> Iterator[tuple[list[Item], Forward]]:
+        """Some samples at a time, with the network: compiled, and only once, if the first chunk is full."""
+        forward = None
+        for chunk in chunks(samples, _LARGE_JOB):
+            yield chunk, (forward := forward or self.forward(len(chunk)))
+
+    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
+        """One table is written with its own columns."""
+        is_one_file = len(inputs) == 1 and is_file(file := user_path(inputs[0]))
+        if is_one_file and (annotator := self._annotator(file, **options)):
+            save_annotated(*annotator, path)
+        else:
+            super()._save_answers(inputs, path, **options)
+
+    @abstractmethod
+    def _annotator(self, file: Path) -> Annotator | None:
+        """The file as a table, and what answers for its rows; None if it is no table."""
 
     def _columns(self, text: Names = None, label: str | None = None, sheet: str | None = None) -> Columns:
         return Columns(label=label, sheet=sheet, text=as_list(text), usual=self.columns)
@@ -86,11 +110,6 @@ def random_pairs(first: int, second: int) -> list[tuple[Tensor, ...]]:
         )
         for rows, a, b in ((2, 18, 25), (3, 40, 7), (1, 1, 2), (1, 2, 1))
     ]
-
-
-def counted(results: Mapping[str, Any], noun: str) -> str:
-    """Such as "2,012 test sentences"."""
-    return " ".join(filter(None, [f"{results['count']:,}", results.get("split"), noun]))
 
 
 class _Exported(nn.Module):

@@ -20,7 +20,7 @@ from striate.tasks.model import Model
 from striate.tasks.options import Options
 from striate.tasks.plan import Plan
 from striate.training.loop import Loop
-from striate.training.task import Batch, Forward, Metrics, Task
+from striate.training.task import Batch, Metrics, Task
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,8 @@ class CorpusTask(Task):
         """These training samples' inputs, their targets, and their weights, which average 1."""
 
     @abstractmethod
-    def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
-        """The figures to report at the end."""
+    def measure(self, samples: Corpus) -> dict[str, Any]:
+        """The figures to report, from the plain network: held-out samples are too few to repay compiling."""
 
     def batches(self, size: int, random: Generator) -> Iterator[Batch]:
         device = self.job.backend.device
@@ -67,20 +67,14 @@ class CorpusTask(Task):
         self.network, self.sample_count, model.device = model.network, len(self.train), job.backend.device
         settings = job.options.settings(self.recipe, self.sample_count)
         self.plan = Plan(settings, self.loss_name, self.recipe.label_smoothing, balanced=False)
-        test = f", {len(self.test):,} test" if self.test else ""
-        log.info(
-            "Samples: %s training, %s validation%s.",
-            f"{len(self.train):,}",
-            f"{len(self.validation):,}",
-            test,
-        )
+        sets = {"training": self.train, "validation": self.validation, "test": self.test}
+        log.info("Samples: %s.", ", ".join(f"{len(some):,} {name}" for name, some in sets.items() if some))
         log.info("Training %s: %s.", self.name, self.plan)
-        loop = Loop(self, settings, job.backend, job.run)
-        loop.fit()
+        Loop(self, settings, job.backend, job.run).fit()
 
         self.describe(job.run.checkpoint.best_metrics)
         model.results = {
-            **self.measure(self.test or self.validation, loop.forward),
+            **self.measure(self.test or self.validation),
             "split": "test" if self.test else "validation",
             **model.summary(),
             **job.summary(),

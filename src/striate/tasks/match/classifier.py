@@ -62,9 +62,8 @@ class PairClassifier(Matcher, Classifier[Corpus]):
         return self.measure(self.open(data, text=text, label=label, sheet=sheet))
 
     def inputs(self, samples: Corpus, indices: Tensor) -> tuple[Tensor, ...]:
-        return self.encode([samples.texts[index] for index in indices.tolist()]).padded(
-            torch.arange(len(indices))
-        )
+        tokens = self.encode([samples.texts[index] for index in indices.tolist()])
+        return tokens.padded(torch.arange(len(indices)))
 
     def scorer(self, count: int) -> PairScorer:
         return PairScorer(self, self.forward(count))
@@ -93,7 +92,8 @@ class ClassifyPairs(Classify[Corpus]):
             yield Batch(indices, (first, second), targets, weights)
 
     def scorer(self, forward: Forward) -> PairScorer:
-        return PairScorer(self.model, forward)
+        """Held-out pairs are too few to repay compiling for each of their lengths."""
+        return PairScorer(self.model, self.network)
 
 
 def train_classifier(job: Job) -> Model:

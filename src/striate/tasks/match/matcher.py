@@ -11,16 +11,15 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from striate.data.annotation import save_annotated
 from striate.data.batching import Ragged, round_up, sorted_batches
-from striate.data.corpus import Corpus, Strings, chunks, is_file, strings
+from striate.data.corpus import Corpus, Strings, strings
 from striate.data.pairs import PairReader, PairTable, read_pair_inputs
 from striate.data.sources import Data, held_out
 from striate.data.text_inputs import TextTable
 from striate.data.tokenizer import Tokenizer
 from striate.models.arc import MatchingNetwork
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import CorpusModel, Names, Output, random_pairs
+from striate.tasks.corpus_model import Annotator, CorpusModel, Names, Output, random_pairs
 from striate.training.task import Forward
 
 log = logging.getLogger(__name__)
@@ -72,13 +71,10 @@ class Matcher(CorpusModel):
     def _answers(self, pairs: Pairs, top: int) -> Iterator[Sequence[object]]:
         """The headings of our own columns, and then each pair's cells."""
 
-    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
-        if len(inputs) != 1 or not is_file(inputs[0]):
-            return super()._save_answers(inputs, path, **options)
-        columns = self._columns(options.get("text"), None, options.get("sheet"))
-        pairs, top = PairTable.open(Path(inputs[0]).expanduser(), columns), options.get("top", 1)
+    def _annotator(self, file: Path, top: int = 1, text: Names = None, sheet: str | None = None) -> Annotator:
+        pairs = PairTable.open(file, self._columns(text, None, sheet))
         table = TextTable(pairs.table, pairs.columns, bool(pairs.headings()))
-        save_annotated(table, lambda rows: self._answers(map(pairs.pair, rows), top), path)
+        return table, lambda rows: self._answers(map(pairs.pair, rows), top)
 
     def rate_scales(self) -> dict[nn.Parameter, float]:
         return cast(MatchingNetwork, self.network).rate_scales()
@@ -87,10 +83,7 @@ class Matcher(CorpusModel):
         return PairTokens(*(self.tokenizer.encode(side, MOST_TOKENS) for side in zip(*pairs, strict=True)))
 
     def header(self) -> dict[str, Any]:
-        return super().header() | {
-            "tokenizer": self.tokenizer.spec,
-            "max_length": MOST_TOKENS,
-        }
+        return super().header() | {"tokenizer": self.tokenizer.spec, "max_length": MOST_TOKENS}
 
     @classmethod
     def _parts_of(
@@ -110,8 +103,8 @@ class Matcher(CorpusModel):
 
     def _scored(self, pairs: Pairs) -> Iterator[tuple[list[Strings], Tensor]]:
         checked = (strings(pair, str(number), 2) for number, pair in enumerate(pairs))
-        for number, chunk in enumerate(chunks(checked)):
-            yield chunk, self.outputs(chunk, self.forward(number * len(chunk)))
+        for chunk, forward in self._chunks(checked):
+            yield chunk, self.outputs(chunk, forward)
 
     def _export(self, path: Path) -> None:
         lengths = {name: f"{name}_length" for name in ("first", "second")}

@@ -15,12 +15,13 @@ from striate.data.corpus import Corpus, Strings
 from striate.data.pairs import PairReader
 from striate.data.sources import Data, training_splits
 from striate.errors import StriateError
-from striate.tasks.corpus_model import Names, counted
+from striate.tasks.corpus_model import Names
 from striate.tasks.corpus_task import CorpusTask, embedded_network
 from striate.tasks.job import Job
 from striate.tasks.match.matcher import Matcher, Pairs, training_tokens
 from striate.tasks.match.rivals import Rivals, matches, rivals_in
 from striate.tasks.model import Model
+from striate.tasks.verdicts import counted
 from striate.training.task import Batch, Forward, Metrics
 
 log = logging.getLogger(__name__)
@@ -86,7 +87,7 @@ class Rank(CorpusTask):
         if not (Rivals(self.train).suffice and Rivals(self.validation).suffice):
             log.warning("There are too few pairs to set some aside, so validation uses those of training.")
             self.train = self.validation = splits["train"]
-        pairs, self._rivals = self.train.texts, Rivals(self.train)
+        self._listed, pairs, self._rivals = self.train, self.train.texts, Rivals(self.train)
         self.train = self.train.subset(np.array(matches(self.train)))
         network, embeddings = embedded_network(job.options, [text for pair in pairs for text in pair], 1)
         self.model = Ranker(*network, embeddings.tokenizer, columns=columns)
@@ -106,11 +107,15 @@ class Rank(CorpusTask):
         return (1 + rival - matching).relu(), []
 
     def validate(self, forward: Forward) -> Metrics:
-        figures = self.measure(self.validation, forward)
+        figures = self.measure(self.validation)
         return {f"val_{name}": value for name, value in figures.items() if name != "count"}
 
-    def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
-        return self.model.measure(samples, forward)
+    def measure(self, samples: Corpus) -> dict[str, Any]:
+        return self.model.measure(samples, self.network)
+
+    def fingerprint(self) -> str:
+        """With the mismatches, which are no samples but decide the rivals."""
+        return self._listed.fingerprint() + self.validation.fingerprint()
 
 
 def train_ranker(job: Job) -> Model:

@@ -11,6 +11,7 @@ _VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
     **dict.fromkeys(("0", "0.0", "-1", "false", "no"), False),
 }
+_FIRST_DRAW = 32
 
 
 def matches(samples: Corpus) -> list[bool]:
@@ -31,25 +32,32 @@ class Rivals:
         self._partners: dict[str, set[str]] = defaultdict(set)
         for first, second in map(self._pairs.__getitem__, self.rows):
             self._partners[first].add(second)
-        self._listed: dict[str, dict[str, int]] = defaultdict(dict)
+        listed: dict[str, dict[str, int]] = {first: {} for first in self._partners}
         for row, (first, second) in enumerate(self._pairs):
-            if second not in self._partners[first]:
-                self._listed[first][second] = row
+            if first in listed and second not in self._partners[first]:
+                listed[first][second] = row
+        self._barred = {first: self._partners[first].union(rows) for first, rows in listed.items()}
+        self._listed = {first: list(rows.values()) for first, rows in listed.items()}
 
     @property
     def suffice(self) -> bool:
         """Whether there are matches, and a rival for each."""
-        return 0 < max(map(len, self._partners.values())) < len(self._pool)
+        return 0 < max(map(len, self._partners.values()), default=0) < len(self._pool)
 
     def draw(self, row: int, count: int, random: Random) -> list[int]:
         """Rows whose second texts do not match this row's first: those listed with it, then any others."""
         first = self._pairs[row][0]
         listed, partners = self._listed[first], self._partners[first]
         if len(listed) >= count:
-            return random.sample(list(listed.values()), count)
-        drawn = random.sample(self._pool, min(count + len(partners), len(self._pool)))
-        others = (n for n in drawn if (second := self._pairs[n][1]) not in partners and second not in listed)
-        return [*listed.values(), *others][:count]
+            return random.sample(listed, count)
+        # A pool that is mostly partners needs a draw of that size. Otherwise a few are enough.
+        wanted = count + len(partners)
+        for size in (min(wanted, _FIRST_DRAW), wanted):
+            drawn = random.sample(self._pool, min(size, len(self._pool)))
+            others = [n for n in drawn if self._pairs[n][1] not in self._barred[first]]
+            if len(listed) + len(others) >= count:
+                break
+        return [*listed, *others][:count]
 
 
 def rivals_in(samples: Corpus) -> Rivals:

@@ -1,9 +1,9 @@
 """A trained tagger."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,23 +11,24 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.batching import sorted_batches
-from striate.data.columns import Columns
-from striate.data.conll import has_columns, open_tagged, read_words
-from striate.data.corpus import Corpus, chunks, is_file, strings
+from striate.data.corpus import Corpus, chunks, strings
 from striate.data.sources import Data, held_out
-from striate.data.text_inputs import is_table, read_inputs
+from striate.data.spans import find_spans
+from striate.data.tables import Row
+from striate.data.tagged import open_tagged
+from striate.data.text_inputs import TextTable, is_table
 from striate.data.tokenizer import Tokenizer
+from striate.data.word_tables import WordTable
 from striate.models.collobert import MOST_WORDS
 from striate.nn.chains import viterbi
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import CorpusModel, Names, Output, counted
+from striate.tasks.corpus_model import Annotator, CorpusModel, Names, Output
+from striate.tasks.tag.inputs import Sentence, is_conll, read_sentences, word_table
 from striate.tasks.tag.tags import Tags
 from striate.tasks.tag.words import Features, Splitter
+from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
-log = logging.getLogger(__name__)
-
-Sentence = str | Sequence[str]  # running text, or its words
 _BATCH = 32
 
 
@@ -49,8 +50,8 @@ class Tagger(CorpusModel):
             self.splitter(sentence) if isinstance(sentence, str) else strings(sentence, str(number))
             for number, sentence in enumerate(sentences)
         )
-        for number, chunk in enumerate(chunks(split)):
-            for words, tags in zip(chunk, self._tag(chunk, self.forward(number * len(chunk))), strict=True):
+        for chunk, forward in self._chunks(split):
+            for words, tags in zip(chunk, self._tag(chunk, forward), strict=True):
                 yield list(zip(words, tags, strict=True))
 
     def answers(
@@ -58,13 +59,43 @@ class Tagger(CorpusModel):
     ) -> Iterator[Sequence[object]]:
         yield "sentence", "word", "tag"
         columns = self._columns(text, None, sheet)
-        sentences = chain.from_iterable(_sentences(argument, columns) for argument in inputs)
+        sentences = chain.from_iterable(read_sentences(argument, columns) for argument in inputs)
         for number, tagged in enumerate(self.stream(sentences), 1):
             yield from ((number, *pair) for pair in tagged or [("", "")])
 
-    def evaluate(self, data: Data, *, text: Names = None, label: str | None = None) -> dict[str, Any]:
+    def _annotator(self, file: Path, text: Names = None, sheet: str | None = None) -> Annotator | None:
+        columns = self._columns(text, None, sheet)
+        if source := word_table(file, columns):
+            return TextTable(source.table, [source.word_column], True), partial(self._of_words, source)
+        if not is_table(str(file), columns) or is_conll(file):
+            return None
+        table = TextTable.open(file, replace(columns, usual=None))
+        return table, lambda rows: self._of_texts(map(table.text, rows))
+
+    def _of_words(self, source: WordTable, rows: Iterable[Row]) -> Iterator[Sequence[object]]:
+        yield ["tag"]
+        sentences, asked = tee(source.sentences(rows))
+        for sentence, tagged in zip(sentences, self.stream(map(source.words, asked)), strict=True):
+            tags = (tag for _, tag in tagged)
+            yield from ([";".join(islice(tags, len(source.words([row]))))] for row in sentence)
+
+    def _of_texts(self, texts: Iterable[str]) -> Iterator[Sequence[object]]:
+        """Each text as word/TAG pairs and, where tags mark spans, as a list of those."""
+        width, space = 2 if self.tags.prefixes else 1, "" if self.splitter.by_character else " "
+        yield ["tagged", "spans"][:width]
+        for tagged in self.stream(texts):
+            words, tags = [word for word, _ in tagged], [tag for _, tag in tagged]
+            spans = (
+                f"{kind[1:]}: {space.join(words[start:stop])}".removeprefix(": ")
+                for start, stop, kind in find_spans(tags)
+            )
+            yield [" ".join(map("/".join, tagged)), "; ".join(spans)][:width]
+
+    def evaluate(
+        self, data: Data, *, text: Names = None, label: str | None = None, sheet: str | None = None
+    ) -> dict[str, Any]:
         with showing_notices():
-            samples = held_out(open_tagged(data, self._columns(text, label)))
+            samples = held_out(open_tagged(data, self._columns(text, label, sheet)))
         return self.measure(samples, self.forward(len(samples)))
 
     def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
@@ -124,12 +155,3 @@ class Tagger(CorpusModel):
         for index, (n, part) in enumerate(parts):
             rows[n] += paths[index][: len(part)]
         return [self.tags.spell(row) for row in rows]
-
-
-def _sentences(argument: str, columns: Columns) -> Iterable[Sentence]:
-    if is_file(argument):
-        path = Path(argument).expanduser()
-        if (path.suffix.lower() == ".tsv" or not is_table(argument, Columns())) and has_columns(path):
-            log.info("%s is read as CoNLL columns, with a word on each line.", path)
-            return read_words(path, columns)
-    return read_inputs([argument], replace(columns, usual=None))

@@ -57,9 +57,9 @@ class Tags:
         names = [*self.names, OUTSIDE] if self.prefixes else [OUTSIDE] * (len(self.names) + 1)
         opened = [name[1:] if name[0] in "BI" else None for name in names]
         continued = [name[1:] if name[0] in "IE" else None for name in names]
-        return torch.tensor(
-            [[0 if before == after else -math.inf for after in continued] for before in opened]
-        )
+        kinds = {kind: number for number, kind in enumerate(opened + continued)}
+        before, after = (torch.tensor(list(map(kinds.__getitem__, side))) for side in (opened, continued))
+        return torch.where(before[:, None] == after, 0.0, -math.inf)
 
     def measure(self, answers: Sequence[Sequence[str]], truths: Sequence[Labels]) -> dict[str, Any]:
         """The share of words tagged rightly and, for spans, the CoNLL scorer's precision, recall and F1."""

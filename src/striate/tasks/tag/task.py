@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from striate.data.batching import Ragged
-from striate.data.conll import open_tagged
 from striate.data.corpus import Corpus
 from striate.data.sources import training_splits
+from striate.data.tagged import open_tagged
 from striate.data.tokenizer import UNKNOWN
 from striate.errors import check_choice
 from striate.nn.chains import path_loss
@@ -48,10 +48,8 @@ class Tag(CorpusTask):
         self.model.network.get_parameter("transitions").requires_grad_(self.loss_name == "sentence")
         self.score_name = "val_f1" if tags.prefixes else "val_accuracy"
 
-        self._features, self._targets = (
-            Features.of(sentences, tokenizer),
-            Ragged.of(tags.numbers(self.train.labels)),
-        )
+        self._features = Features.of(sentences, tokenizer)
+        self._targets = Ragged.of(tags.numbers(self.train.labels))
         self.lengths = self._targets.lengths
         self._weights = self.lengths / self.lengths.float().mean()
         # Rare words sometimes stand in for the unknown one, which training would otherwise never show.
@@ -76,8 +74,8 @@ class Tag(CorpusTask):
         return losses / present.sum(1), []
 
     def validate(self, forward: Forward) -> Metrics:
-        figures = self.measure(self.validation, forward)
+        figures = self.measure(self.validation)
         return {f"val_{name}": figures[name] for name in ("accuracy", "f1") if name in figures}
 
-    def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
-        return self.model.measure(samples, forward)
+    def measure(self, samples: Corpus) -> dict[str, Any]:
+        return self.model.measure(samples, self.network)

@@ -12,7 +12,6 @@ from typing import Any, Self, cast
 import torch
 from torch import Tensor, nn
 
-from striate.data.annotation import save_annotated
 from striate.data.batching import Ragged, sorted_batches
 from striate.data.columns import Columns, as_list
 from striate.data.corpus import Corpus, chunks
@@ -21,15 +20,19 @@ from striate.data.sources import Data, held_out
 from striate.data.subwords import Subwords
 from striate.data.tables import Row
 from striate.data.text_inputs import TextTable, is_table, read_inputs
-from striate.errors import check_range
+from striate.errors import StriateError, check_range
 from striate.models.convs2s import POSITIONS
-from striate.nn.decoding import END, START, EncoderDecoder, beam_search, text_losses
+from striate.nn.beams import Step, beam_search
+from striate.nn.decoding import END, PAD, START, EncoderDecoder, text_losses
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import CorpusModel, Names, counted, random_pairs
+from striate.tasks.corpus_model import Annotator, CorpusModel, Names, random_pairs
+from striate.tasks.verdicts import counted
+from striate.training.task import Forward
 
 BEAM, MOST_BEAM = 5, 100
 MOST_TOKENS = POSITIONS - 1  # of a text, without its start and end
 _HYPOTHESES = 320  # that are decoded together
+_LARGE_JOB = 5000  # hypotheses, from which the engine repays its compiling
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese
 
@@ -50,9 +53,15 @@ class Translator(CorpusModel):
     def stream(self, texts: Iterable[str], beam: int = BEAM) -> Iterator[tuple[str, str]]:
         """Each text with its translation, in bounded memory."""
         check_range("--beam", beam, 1, MOST_BEAM)
+        asked, step = 0, None
         for chunk in chunks(texts):
+            if odd := [text for text in chunk if not isinstance(text, str)]:
+                raise StriateError(f"Each text to translate must be a string, and {odd[0]!r:.50} is none.")
             pieces = [self._pieces(text) for text in chunk]
-            translations = iter(self._search([piece for some in pieces for piece in some], beam))
+            asked += beam * sum(map(len, pieces))
+            if not step and (backend := self.backend(asked >= _LARGE_JOB)).engine == "striate":
+                step = backend.prepare(Step(self._placed()[0]))
+            translations = iter(self._search([piece for some in pieces for piece in some], beam, step))
             for text, some in zip(chunk, pieces, strict=True):
                 tokens = (token for piece in islice(translations, len(some)) for token in piece)
                 yield text, self.target_words.decode(tokens)
@@ -63,17 +72,18 @@ class Translator(CorpusModel):
         yield "input", "translation"
         yield from self.stream(read_inputs(inputs, self._source_columns(text, sheet)), beam)
 
-    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
-        columns = self._source_columns(options.get("text"), options.get("sheet"))
-        if len(inputs) != 1 or not is_table(inputs[0], columns):
-            return super()._save_answers(inputs, path, **options)
-        table = TextTable.open(Path(inputs[0]).expanduser(), columns)
+    def _annotator(
+        self, file: Path, beam: int = BEAM, text: Names = None, sheet: str | None = None
+    ) -> Annotator | None:
+        if not is_table(str(file), columns := self._source_columns(text, sheet)):
+            return None
+        table = TextTable.open(file, columns)
 
         def answering(rows: Iterable[Row]) -> Iterator[Sequence[object]]:
             yield ["translation"]
-            yield from (row[1:] for row in self.stream(map(table.text, rows), options.get("beam", BEAM)))
+            yield from (row[1:] for row in self.stream(map(table.text, rows), beam))
 
-        save_annotated(table, answering, path)
+        return table, answering
 
     def _source_columns(self, text: Names, sheet: str | None) -> Columns:
         return Columns(sheet=sheet, text=as_list(text), usual=Columns(text=self.columns.text[:1]))
@@ -88,9 +98,8 @@ class Translator(CorpusModel):
         sheet: str | None = None,
     ) -> dict[str, Any]:
         with showing_notices():
-            samples = held_out(
-                ParallelReader(source, target, tuple(self.columns.text))(data, Columns(sheet=sheet))
-            )
+            reader = ParallelReader(source, target, tuple(self.columns.text))
+            samples = held_out(reader(data, Columns(sheet=sheet)))
         return self.measure(samples, beam)
 
     def measure(self, samples: Corpus, beam: int = BEAM) -> dict[str, Any]:
@@ -102,9 +111,11 @@ class Translator(CorpusModel):
         bleu = partial(BLEU, force=True, tokenize="13a" if spaced else "char")
         metrics = {"bleu": bleu(), "bleu_lowercase": bleu(lowercase=True), "chrf": CHRF()}
         scores = {name: metric.corpus_score(translations, [references]) for name, metric in metrics.items()}
+        log_likelihood, accuracy = self.foresight(*self.encode(samples))
         return {
             **{name: each.score for name, each in scores.items()},
-            "perplexity": math.exp(-self.log_likelihood(samples)),
+            "perplexity": perplexity(log_likelihood),
+            "accuracy": accuracy,
             "count": len(samples),
             "beam": beam,
             "signature": str(metrics["bleu"].get_signature()),
@@ -123,13 +134,17 @@ class Translator(CorpusModel):
         return Ragged.of(sources), Ragged.of(targets)
 
     @torch.no_grad()
-    def log_likelihood(self, samples: Corpus) -> float:
-        """The mean, over the targets' tokens, of the log-probability of each after those before it."""
-        (network, device), (sources, targets), total = self._placed(), self.encode(samples), 0.0
+    def foresight(self, sources: Ragged, targets: Ragged) -> tuple[float, float]:
+        """Of each target token after those before it: the mean log-probability, and how often it leads."""
+        (network, device), total, right = self._placed(), 0.0, 0
         for indices in sorted_batches(targets.lengths, 32):
             source, target = (part.padded(indices, rounded=False).to(device) for part in (sources, targets))
-            total -= text_losses(network(source, target[:, :-1]), target[:, 1:]).sum().item()
-        return total / int((targets.lengths - 1).sum())
+            scores, following = network(source, target[:, :-1]), target[:, 1:]
+            total -= text_losses(scores, following).sum().item()
+            is_likeliest = scores.gather(2, following[:, :, None])[:, :, 0] == scores.amax(2)
+            right += int((is_likeliest & (following != PAD)).sum())
+        count = int((targets.lengths - 1).sum())
+        return total / count, right / count
 
     def header(self) -> dict[str, Any]:
         return super().header() | {
@@ -166,17 +181,19 @@ class Translator(CorpusModel):
             parts = [self.source_words.encode(sentence) for sentence in _SENTENCE_END.split(text)]
         return [[*piece, END] for part in parts for piece in chunks(part, self.longest)]
 
-    def _search(self, pieces: list[list[int]], beam: int) -> list[list[int]]:
+    def _search(self, pieces: list[list[int]], beam: int, step: Forward | None) -> list[list[int]]:
         (network, device), sources, found = self._placed(), Ragged.of(pieces), dict[int, list[int]]()
         limits = (2 * self.stretch * sources.lengths + 10).long().clamp(max=MOST_TOKENS).to(device)
         for indices in sorted_batches(sources.lengths, _HYPOTHESES // beam) if pieces else ():
-            source = sources.padded(indices, rounded=False).to(device)
-            found.update(
-                zip(indices.tolist(), beam_search(network, source, limits[indices], beam), strict=True)
-            )
+            source = sources.padded(indices, rounded=bool(step)).to(device)
+            answers = beam_search(network, source, limits[indices], beam, step)
+            found.update(zip(indices.tolist(), answers, strict=True))
         return [found[index] for index in range(len(pieces))]
 
     def _placed(self) -> tuple[EncoderDecoder, str]:
-        """Decoding changes its shapes at every step, so it runs in PyTorch whatever the engine."""
         device = self.backend(large=False).device
         return cast(EncoderDecoder, self.network.to(device).eval()), device
+
+
+def perplexity(log_likelihood: float) -> float:
+    return math.exp(min(-log_likelihood, 700))  # which JSON can hold

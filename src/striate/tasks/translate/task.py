@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Generator, Tensor
 
+from striate.data.batching import Ragged
 from striate.data.columns import Columns
 from striate.data.corpus import Corpus, Strings
 from striate.data.parallel import ParallelReader
@@ -20,7 +21,7 @@ from striate.nn.decoding import PAD, text_losses
 from striate.tasks.corpus_task import CorpusTask, new_network
 from striate.tasks.job import Job
 from striate.tasks.model import Model
-from striate.tasks.translate.model import MOST_TOKENS, Translator
+from striate.tasks.translate.model import MOST_TOKENS, Translator, perplexity
 from striate.training.task import Batch, Forward, Metrics
 
 log = logging.getLogger(__name__)
@@ -65,12 +66,13 @@ class Translate(CorpusTask):
             stretch=float(lengths[:, 1].sum() / lengths[:, 0].sum()),
         )
         self._sources, self._targets = self.model.encode(self.train)
+        self._held_out = self.model.encode(self.validation)
         longer = self._sources.lengths.maximum(self._targets.lengths)
         self.lengths = longer * POSITIONS + self._targets.lengths  # this order pads the two sides least
         self._weights = (self._targets.lengths - 1) / (self._targets.lengths - 1).float().mean()
 
     def batch(self, indices: Tensor, random: Generator) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        source, target = (part.padded(indices, rounded=False) for part in (self._sources, self._targets))
+        source, target = _padded(self._sources, indices), _padded(self._targets, indices)
         return (source, target[:, :-1].contiguous()), target[:, 1:], self._weights[indices]
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
@@ -78,8 +80,14 @@ class Translate(CorpusTask):
         return losses / (batch.targets != PAD).sum(1), []
 
     def validate(self, forward: Forward) -> Metrics:
-        mean = self.model.log_likelihood(self.validation)
-        return {"val_log_likelihood": mean, "val_perplexity": float(np.exp(min(-mean, 700)))}
+        mean, _ = self.model.foresight(*self._held_out)
+        return {"val_log_likelihood": mean, "val_perplexity": perplexity(mean)}
 
-    def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
+    def measure(self, samples: Corpus) -> dict[str, Any]:
         return self.model.measure(samples)
+
+
+def _padded(texts: Ragged, indices: Tensor) -> Tensor:
+    """To one of eight lengths an octave: the engine plans afresh for each pair of lengths that it meets."""
+    longest = int(texts.lengths[indices].max())
+    return texts.padded(indices, longest + -longest % (1 << max(longest.bit_length() - 4, 0)), rounded=False)

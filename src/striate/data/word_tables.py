@@ -1,0 +1,79 @@
+"""Tables with a word in each row, or with a sentence's list of words."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from striate.data.columns import LABEL_NAMES, TEXT_NAMES, Columns, label_column, text_columns
+from striate.data.tables import LIST_SEPARATOR, TABLE_SUFFIXES, Row, Table, read_table
+from striate.data.text_files import read_lines
+from striate.errors import StriateError
+
+_WORD_NAMES = ("word", "words", "token", "tokens")
+_TAG_NAMES = (*LABEL_NAMES, "ner", "ner_tag", "ner_tags")
+_SENTENCE_NAMES = ("sentence", "sentence_id", "sentence_idx", "sent_id")
+_PLAIN_SUFFIXES = (".txt", ".tsv")  # which CoNLL files have too
+
+
+@dataclass(frozen=True)
+class WordTable:
+    table: Table
+    columns: Columns
+
+    @classmethod
+    def open(cls, path: Path, columns: Columns) -> Self | None:
+        """None if the file is no table: plain text is one only if its first line has the usual headings."""
+        if (suffix := path.suffix.lower()) in _PLAIN_SUFFIXES:
+            first = set(next(read_lines(path), "").casefold().split("\t"))
+            if first.isdisjoint(_WORD_NAMES) or first.isdisjoint(_TAG_NAMES + _SENTENCE_NAMES):
+                return None
+        elif suffix not in TABLE_SUFFIXES:
+            return None
+        return cls(read_table(path, [*columns.header_names(), *_WORD_NAMES], columns.sheet), columns)
+
+    @property
+    def has_words(self) -> bool:
+        """As opposed to running text."""
+        usual = self.columns.usual.text if self.columns.usual else ()
+        names = [*_WORD_NAMES, *(name for name in usual if name.casefold() not in TEXT_NAMES)]
+        return bool(set(self.table.named(names)).intersection(self._candidates()))
+
+    @cached_property
+    def word_column(self) -> int:
+        return self.table.one_of(self._candidates(), "words", "--text")
+
+    def tag_column(self) -> int:
+        table, name, words = self.table, self.columns.settled(self.table).label, self.word_column
+        if not name and len(named := table.named(_TAG_NAMES)) == 1:
+            return named[0]
+        if (tags := label_column(table, name, [words, *table.named(_SENTENCE_NAMES)])) == words:
+            raise StriateError("The column of tags cannot hold the words. Check --text and --label.")
+        return tags
+
+    def sentences(self, rows: Iterable[Row]) -> Iterator[list[Row]]:
+        """A sentence ends with a row of lists, at an empty row, or before the next sentence's number."""
+        words, sentence, current = self.word_column, list[Row](), ""
+        numbers = [column for column in self.table.named(_SENTENCE_NAMES) if column != words]
+        for row in rows:
+            number = (row.cell(numbers[0]) if numbers else "") or current
+            follows = number == current if numbers else sentence and row.line == sentence[-1].line + 1
+            if sentence and (not follows or row.cell(words).startswith(LIST_SEPARATOR)):
+                yield sentence
+                sentence = []
+            sentence.append(row)
+            current = number
+        yield sentence
+
+    def words(self, rows: Iterable[Row]) -> list[str]:
+        return [word for row in rows for word in items(row.cell(self.word_column))]
+
+    def _candidates(self) -> list[int]:
+        text = self.columns.settled(self.table).text
+        return text_columns(self.table, text) if text else self.table.named(_WORD_NAMES)
+
+
+def items(cell: str) -> list[str]:
+    """Those of a list, or else the cell alone."""
+    return cell.removeprefix(LIST_SEPARATOR).split(LIST_SEPARATOR)
