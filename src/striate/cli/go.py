@@ -4,20 +4,19 @@ import logging
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict, Unpack
 
 import typer
 from typer import Argument, Option
 
 from striate.cli import display
 from striate.cli.destinations import Overwrite, destination
-from striate.cli.options import Device, Engine, Json, chosen, panel, share_cores
+from striate.cli.options import Device, Engine, Json, chosen, panel, share_cores, with_group
 from striate.errors import StriateError, check_choice
 from striate.output import printable, replacing
 
 if TYPE_CHECKING:
     from striate.tasks.go import GoModel
-    from striate.tasks.go.search import Search
 
 log = logging.getLogger(__name__)
 app = typer.Typer(no_args_is_help=True, help="Play Go with a model that was trained on SGF games.")
@@ -25,11 +24,17 @@ app = typer.Typer(no_args_is_help=True, help="Play Go with a model that was trai
 Model = Annotated[str, Argument(help="A run's folder or a model file.")]
 Size = Annotated[int | None, Option(help="The board's side. By default, that of the model's games.")]
 Komi = Annotated[float | None, Option(help="By default, that of the model's games.")]
-Simulations = Annotated[int | None, panel("Search", "Positions to judge for a move, at most. Default 800.")]
-Seconds = Annotated[float | None, panel("Search", "Time for a move, at most.")]
 Mixing = Annotated[float | None, panel("Search", "The rollouts' share of a position's value. Default 0.5.")]
-Resign = Annotated[float | None, panel("Search", "The win rate below which to resign. Default 0.05.")]
 Seed = Annotated[int | None, Option(min=0, help="Makes the play repeatable, unless a clock cuts it short.")]
+
+
+class Effort(TypedDict, total=False):
+    simulations: Annotated[
+        int | None, panel("Search", "Positions to judge for a move, at most. Default 800.")
+    ]
+    seconds: Annotated[float | None, panel("Search", "Time for a move, at most.")]
+    mixing: Mixing
+    resign: Annotated[float | None, panel("Search", "The win rate below which to resign. Default 0.05.")]
 
 
 def _open(model: str, engine: str | None, device: str) -> "GoModel":
@@ -39,41 +44,32 @@ def _open(model: str, engine: str | None, device: str) -> "GoModel":
     return GoModel.open(model, engine=engine, device=device)
 
 
-def _search(
-    model: "GoModel", seed: Seed, simulations: Simulations, seconds: Seconds, mixing: Mixing, resign: Resign
-) -> "Search":
-    return model.search(
-        seed, **chosen(simulations=simulations, seconds=seconds, mixing=mixing, resign=resign)
-    )
-
-
 def _write(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
 
 
 @app.command()
+@with_group
 def gtp(
     model: Model,
-    simulations: Simulations = None,
-    seconds: Seconds = None,
-    mixing: Mixing = None,
-    resign: Resign = None,
     seed: Seed = None,
     engine: Engine = None,
     device: Device = "auto",
+    **effort: Unpack[Effort],
 ) -> None:
     """Speak the Go Text Protocol on standard input and output, for Sabaki, GoGui and the like."""
     from striate.tasks.go.gtp import serve
 
     loaded = _open(model, engine, device)
-    search = _search(loaded, seed, simulations, seconds, mixing, resign)
+    search = loaded.search(seed, **chosen(**effort))
     for reply in serve(search, loaded.game(), (line.decode(errors="replace") for line in sys.stdin.buffer)):
         sys.stdout.buffer.write(reply.encode())
         sys.stdout.buffer.flush()
 
 
 @app.command()
+@with_group
 def play(
     model: Model,
     colour: Annotated[str, Option("--colour", "--color", help="Yours: black or white.")] = "black",
@@ -81,13 +77,10 @@ def play(
     komi: Komi = None,
     out: Annotated[Path | None, Option(help="An SGF file to keep the game in.")] = None,
     overwrite: Overwrite = False,
-    simulations: Simulations = None,
-    seconds: Seconds = None,
-    mixing: Mixing = None,
-    resign: Resign = None,
     seed: Seed = None,
     engine: Engine = None,
     device: Device = "auto",
+    **effort: Unpack[Effort],
 ) -> None:
     """Play a game in the terminal."""
     from striate.go.board import BLACK, WHITE
@@ -99,7 +92,7 @@ def play(
     out = out and destination(out, "game", ".sgf", overwrite)
     loaded, own = _open(model, engine, device), colours[colour.lower()]
     game, result = loaded.game(size, komi), None
-    search = _search(loaded, seed, simulations, seconds, mixing, resign)
+    search = loaded.search(seed, **chosen(**effort))
     try:
         result = play_person(search, game, own)
         print(f"Result: {result}" if result else "The game is unfinished.")
@@ -111,6 +104,7 @@ def play(
 
 
 @app.command()
+@with_group
 def match(
     model: Model,
     opponent: Annotated[str, Argument(help='A GTP program, such as "gnugo --mode gtp --chinese-rules".')],
@@ -123,13 +117,10 @@ def match(
     out: Annotated[Path | None, Option(help="A folder to keep the games in, as SGF.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
-    simulations: Simulations = None,
-    seconds: Seconds = None,
-    mixing: Mixing = None,
-    resign: Resign = None,
     seed: Seed = 0,
     engine: Engine = None,
     device: Device = "auto",
+    **effort: Unpack[Effort],
 ) -> None:
     """Play another program, with colours alternating and openings varied."""
     from striate.tasks.go.match import play_match, summary
@@ -139,7 +130,7 @@ def match(
     loaded, outcomes = _open(model, engine, device), []
     empty = loaded.game(size, komi)
     with Opponent(opponent, timeout) as program:
-        search = _search(loaded, seed, simulations, seconds, mixing, resign)
+        search = loaded.search(seed, **chosen(**effort))
         for number, outcome in enumerate(play_match(search, program, empty, games), 1):
             log.info("Game %d/%d: %s.", number, games, outcome)
             outcomes.append(outcome)
