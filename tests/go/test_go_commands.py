@@ -151,6 +151,24 @@ def test_a_program_that_fails_is_named(program):
             opponent.ask("name")
 
 
+def test_games_predicted_together_get_the_answers_of_each_alone(go_model, tmp_path):
+    texts = ["(;SZ[5]KM[0.5];B[cc])", "(;SZ[7];B[dd];W[cc])", "(;SZ[5];B[", "(;SZ[5]KM[20];B[cc];W[bb])"]
+    files = [tmp_path / f"{number}.sgf" for number in range(len(texts))]
+    for file, text in zip(files, texts, strict=True):
+        file.write_text(text)
+    rows = []
+    with pytest.raises(StriateError, match=r"no answer.*2\.sgf"):
+        rows.extend(go_model.answers([str(tmp_path)]))
+    assert rows.pop(3) == (str(files.pop(2)), "", "", "")
+    for file, row in zip(files, rows[1:], strict=True):
+        moves, win_rate = go_model.predict(file)
+        assert (row[0], *row[2:]) == (
+            str(file),
+            *(pytest.approx(x, abs=1e-5) for x in (moves[row[1]], win_rate)),
+        )
+        assert row[2] == pytest.approx(max(moves.values()), abs=1e-5)
+
+
 def test_review(cli, go_run, tmp_path):
     (game := tmp_path / "game.sgf").write_text("(;SZ[5]KM[0.5];B[cc];W[aa];B[cb];W[])")
     code, out, _ = cli("go", "review", go_run, game, "--out", tmp_path / "review.csv", *QUICK)

@@ -97,6 +97,9 @@ def test_the_tagging_commands(cli, runs, chunked, tmp_path):
     assert (header, rows[-1][:2], results["count"]) == (["sentence", "word", "tag"], ["20", "."], 20)
     right = [row[2] == tag for row, tag in zip(rows, (tag for row in tags for tag in row), strict=True)]
     assert results["accuracy"] == np.mean(right)
+    assert [[*pair] for sentence in striate.load(runs("window")).predict(test) for pair in sentence] == [
+        row[1:] for row in rows
+    ]
     assert "F1 " in cli("evaluate", runs("window"), test)[1]
     assert table(cli("predict", runs("window"), "Hund", "")[1])[2] == ["2", "", ""]
     code, _, error = cli(
@@ -163,6 +166,9 @@ def test_the_matching_commands(cli, runs, paired, tmp_path, monkeypatch):
     header, *rows = table(cli("predict", runs("classifier"), swapped)[1])
     assert (header, [row[:3] for row in rows]) == (["first", "second", "label", "confidence"], expected)
     assert table(cli("predict", runs("classifier"), *pairs[1])[1])[1][:3] == expected[1]
+    assert [each.label for each in striate.load(runs("classifier")).predict(swapped)] == [
+        row[2] for row in rows
+    ]
     cli("predict", runs("ranker"), swapped, "--out", tmp_path / "out.csv")
     assert table((tmp_path / "out.csv").read_text("utf-8-sig"))[0] == ["y", "x", "score"]
     monkeypatch.setattr("sys.stdin", io.StringIO("a\tb\n\nc d\n"))
@@ -258,6 +264,7 @@ def test_the_translation_commands(cli, runs, translated, tmp_path):
     swapped = write_pairs(tmp_path / "test.csv", ["en", "de"], zip(targets, sources, strict=True))
     header, *rows = table(cli("predict", run, swapped, "--beam", 2)[1])
     assert (header, [row[0] for row in rows]) == (["input", "translation"], sources)
+    assert striate.load(run).predict(swapped, beam=2) == [row[1] for row in rows]
     results = json.loads(cli("evaluate", run, swapped, "--beam", 2, "--json")[1])
     assert results["bleu"] == sacrebleu.corpus_bleu([row[1] for row in rows], [targets]).score
     cli("predict", run, swapped, "--beam", 2, "--out", tmp_path / "out.csv")

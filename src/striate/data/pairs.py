@@ -161,6 +161,11 @@ class PairReader:
         return Corpus.of(names, texts, labels, lambda p: "\0".join(sorted(p)) if self.labelled else p[0])
 
 
+def read_pair_table(path: Path, columns: Columns) -> Iterator[Strings]:
+    pairs = PairTable.open(path, columns)
+    return map(pairs.pair, pairs.rows())
+
+
 def read_pair_inputs(arguments: Sequence[str], columns: Columns) -> Iterator[Strings]:
     """The pairs in arguments: two texts, tables, or "-" for lines with a tab between the texts."""
     if len(arguments) == 2 and not any(a == STANDARD_INPUT or is_file(user_path(a)) for a in arguments):
@@ -173,7 +178,6 @@ def read_pair_inputs(arguments: Sequence[str], columns: Columns) -> Iterator[Str
                     raise StriateError(f"Standard input, line {line}: not two texts with a tab between them.")
                 yield tuple(text.split("\t")) if text.strip() else ("", "")
         elif is_file(path := user_path(argument)):
-            pairs = PairTable.open(path, columns)
-            yield from map(pairs.pair, pairs.rows())
+            yield from read_pair_table(path, columns)
         else:
             raise StriateError(f"There is no file '{argument}'. Give two texts, or a table of pairs.")

@@ -19,7 +19,7 @@ from striate.data.sources import Data, held_out
 from striate.errors import IncompleteError, StriateError, check_range, listing
 from striate.go.game import Game, vertex
 from striate.go.positions import Positions
-from striate.go.records import Record, games_in
+from striate.go.records import Record, games_in, read_record
 from striate.go.scoring import Rollouts
 from striate.go.symmetries import SYMMETRIES, layouts
 from striate.models.alphago import ARCHITECTURES, GoNetwork
@@ -73,8 +73,12 @@ class GoModel(Model):
         search.analyse(self.game(), seconds=0)
         return search
 
-    def predict(self, game: Game) -> tuple[dict[str, float], float]:
-        """Without search, each legal move's probability, likeliest first, and the mover's win rate."""
+    def predict(self, game: Game | str | os.PathLike[str]) -> tuple[dict[str, float], float]:
+        """Without search, each legal move's probability, likeliest first, and the mover's win rate.
+
+        An SGF file stands for the last position of its first game.
+        """
+        game = game if isinstance(game, Game) else read_record(user_path(game)).game()
         check_side(self.network.side, game.side)
         ((moves, win_rate),) = self.judge(large=False).foresee([game])
         return {vertex(point): share for point, share in moves.items()}, win_rate

@@ -1,6 +1,7 @@
 """What classifying and ranking pairs have in common."""
 
 import logging
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 
 from striate.data.batching import Ragged, round_up, sorted_batches
 from striate.data.corpus import Corpus, Strings, strings
-from striate.data.pairs import PairReader, PairTable, read_pair_inputs
+from striate.data.folders import user_path
+from striate.data.pairs import PairReader, PairTable, read_pair_inputs, read_pair_table
 from striate.data.sources import Data, held_out
 from striate.data.text_inputs import TextTable
 from striate.data.tokenizer import Tokenizer
@@ -25,7 +27,7 @@ from striate.training.task import Forward
 log = logging.getLogger(__name__)
 
 MOST_TOKENS = 256  # of a text; ARC-II's cost is the product of two lengths
-Pairs = Iterable[Sequence[str]]
+Pairs = Iterable[Sequence[str]] | os.PathLike[str]  # or a table of them
 _BATCH = 32
 
 
@@ -102,6 +104,8 @@ class Matcher(CorpusModel):
         return torch.cat(scores).cpu()[torch.cat(list(batches)).argsort()]
 
     def _scored(self, pairs: Pairs) -> Iterator[tuple[list[Strings], Tensor]]:
+        if isinstance(pairs, os.PathLike):
+            pairs = read_pair_table(user_path(pairs), self._columns())
         checked = (strings(pair, str(number), 2) for number, pair in enumerate(pairs))
         for chunk, forward in self._chunks(checked):
             yield chunk, self.outputs(chunk, forward)

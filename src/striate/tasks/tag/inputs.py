@@ -1,6 +1,7 @@
 """The sentences that a user asks a tagger about."""
 
 import logging
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 Sentence = str | Sequence[str]  # running text, or its words
 
 
-def read_sentences(argument: str, columns: Columns) -> Iterable[Sentence]:
+def read_sentences(argument: str | os.PathLike[str], columns: Columns) -> Iterable[Sentence]:
     if is_file(path := user_path(argument)):
         if source := word_table(path, columns):
             return map(source.words, source.sentences(source.table.rows))

@@ -1,5 +1,6 @@
 """A trained tagger."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,6 +30,7 @@ from striate.tasks.tag.words import Features, Splitter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
+Sentences = str | os.PathLike[str] | Iterable[Sentence]
 _BATCH = 32
 
 
@@ -40,12 +42,16 @@ class Tagger(CorpusModel):
     splitter: Splitter = field(repr=False)
     tags: Tags = field(repr=False)
 
-    def predict(self, sentences: str | Iterable[Sentence]) -> list[list[tuple[str, str]]]:
-        """Each sentence's words, each with its tag."""
-        return list(self.stream([sentences] if isinstance(sentences, str) else sentences))
+    def predict(self, sentences: Sentences) -> list[list[tuple[str, str]]]:
+        """Each sentence's words, each with its tag. A `Path` is read as the command line reads it."""
+        return list(self.stream(sentences))
 
-    def stream(self, sentences: Iterable[Sentence]) -> Iterator[list[tuple[str, str]]]:
+    def stream(self, sentences: Sentences) -> Iterator[list[tuple[str, str]]]:
         """Like `predict`, in bounded memory."""
+        if isinstance(sentences, os.PathLike):
+            sentences = read_sentences(sentences, self._columns())
+        elif isinstance(sentences, str):
+            sentences = [sentences]
         split = (
             self.splitter(sentence) if isinstance(sentence, str) else strings(sentence, str(number))
             for number, sentence in enumerate(sentences)

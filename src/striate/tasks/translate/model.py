@@ -1,6 +1,7 @@
 """A trained translator."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ from striate.tasks.corpus_model import Annotator, CorpusModel, Names, random_pai
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
+Texts = str | os.PathLike[str] | Iterable[str]
+
 BEAM, MOST_BEAM = 5, 100
 MOST_TOKENS = POSITIONS - 1  # of a text, without its start and end
 _HYPOTHESES = 320  # that are decoded together
@@ -46,13 +49,17 @@ class Translator(CorpusModel):
     longest: int  # tokens of a source in training
     stretch: float  # target tokens for each of the source's, in training
 
-    def predict(self, texts: str | Iterable[str], beam: int = BEAM) -> list[str]:
-        """Each text's translation, in order."""
-        return [translation for _, translation in self.stream(as_list(texts), beam)]
+    def predict(self, texts: Texts, beam: int = BEAM) -> list[str]:
+        """Each text's translation, in order. A `Path` is read as the command line reads it."""
+        return [translation for _, translation in self.stream(texts, beam)]
 
-    def stream(self, texts: Iterable[str], beam: int = BEAM) -> Iterator[tuple[str, str]]:
+    def stream(self, texts: Texts, beam: int = BEAM) -> Iterator[tuple[str, str]]:
         """Each text with its translation, in bounded memory."""
         check_range("--beam", beam, 1, MOST_BEAM)
+        if isinstance(texts, os.PathLike):
+            texts = read_inputs([texts], self._source_columns(None, None))
+        elif isinstance(texts, str):
+            texts = [texts]
         asked, step = 0, None
         for chunk in chunks(texts):
             if odd := [text for text in chunk if not isinstance(text, str)]:
