@@ -131,6 +131,7 @@ def test_models(cli):
         ("train nowhere", "nowhere does not exist"),
         ("train data/down", "no class folders"),
         ("train data/down/20.png", "not labelled data"),
+        ("train data/down/20.png", "with --model"),
         ("train data --model ResNet-18", "Did you mean resnet18?"),
         ("train data --optimizer lion", "adam, adam-adagrad"),
         ("train data --optimizer sdlm --engine torch", "BatchNorm2d"),

@@ -87,6 +87,11 @@ def test_stray_files_beside_class_folders_are_pointed_out(write_bars, tmp_path, 
     assert "embeddings.npy" in caplog.text and "labels.csv, give it as the data" in caplog.text
 
 
+def test_a_column_named_for_a_folder_is_pointed_out(bars_folder, caplog):
+    open_splits(bars_folder, Columns(label="kind"))
+    assert "do not apply" in caplog.text
+
+
 def test_a_class_may_be_called_train(write_bars, tmp_path):
     (write_bars(tmp_path, (1, 1)) / "down").rename(tmp_path / "train")
     assert splits(tmp_path)["train"].labels == [("across",), ("train",)]

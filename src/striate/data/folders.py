@@ -9,6 +9,10 @@ from striate.errors import StriateError, listing
 
 log = logging.getLogger(__name__)
 
+OTHER_TASKS = (
+    "For tagged words, pairs or translations, name a network of that task with --model: "
+    "`striate models` lists them."
+)
 _SYSTEM_NAMES = {
     *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
     *("__macosx", "icon\r", "@eadir", "lost+found", "__pycache__"),
@@ -61,8 +65,7 @@ def read_class_folders(root: Path) -> Samples:
     if not files:
         raise StriateError(
             f"{root} has no class folders with files in them. Put each class's files in a folder "
-            f"of its own, such as {root / 'cats'} and {root / 'dogs'}. For tagged words, pairs or "
-            "translations, name a network of that task with --model: `striate models` lists them."
+            f"of its own, such as {root / 'cats'} and {root / 'dogs'}. {OTHER_TASKS}"
         )
     if loose:
         log.warning("Files in no class folder are left out (%d): %s", len(loose), listing(loose, 3))

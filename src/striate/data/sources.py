@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from striate.data.array_files import read_array_folder, read_npz
 from striate.data.arrays import from_arrays
 from striate.data.columns import Columns
-from striate.data.folders import contents, read_class_folders, user_path
+from striate.data.folders import OTHER_TASKS, contents, read_class_folders, user_path
 from striate.data.path_tables import read_path_table
 from striate.data.public import PUBLIC_SETS, read_public_set
 from striate.data.samples import SPLIT_NAMES, Samples, Splits
@@ -43,6 +43,8 @@ def open_splits(data: Data, columns: Columns) -> Splits:
         return {"train": from_arrays(*data)}
     path = user_path(data)
     if path.is_dir():
+        if columns.path or columns.label or columns.sheet:
+            log.warning("%s is a folder, so --path, --label and --sheet do not apply to it.", path)
         return read_array_folder(path, contents(path)[1]) or open_class_folders(path)
     if data in PUBLIC_SETS:
         return read_public_set(str(data))
@@ -56,7 +58,7 @@ def open_splits(data: Data, columns: Columns) -> Splits:
         raise StriateError(f"{path} cannot be read as it is. {remedy}")
     raise StriateError(
         f"{path} is not labelled data. Give a folder of class folders; a folder of IDX, CIFAR or .npy "
-        f"files; a .npz file; or a table ({listing(TABLE_SUFFIXES)})."
+        f"files; a .npz file; or a table ({listing(TABLE_SUFFIXES)}). {OTHER_TASKS}"
     )
 
 
