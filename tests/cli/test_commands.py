@@ -78,6 +78,15 @@ def test_predict_replaces_only_earlier_answers_unasked(cli, bars_run, bars_folde
     assert cli(*command)[0] == 0
 
 
+def test_a_locked_file_is_called_by_its_own_name(cli, bars_run, bars_folder, tmp_path, monkeypatch):
+    def locked(source, target):
+        raise PermissionError(13, "Access is denied", str(source))
+
+    monkeypatch.setattr(os, "replace", locked)
+    code, _, err = cli("predict", bars_run, bars_folder / "across/0.png", "--out", tmp_path / "a.csv")
+    assert code == 1 and f"{tmp_path / 'a.csv'}: Access is denied" in err and not any(tmp_path.iterdir())
+
+
 def test_what_commands_leave_in_the_datas_folder_is_no_class(cli, write_bars, tmp_path, monkeypatch):
     monkeypatch.chdir(write_bars(tmp_path, (4, 4)))
     run = json.loads(cli("train", ".", "--json", *QUICK)[1])["run"]

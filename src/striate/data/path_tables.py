@@ -18,9 +18,11 @@ def read_path_table(path: Path, columns: Columns) -> Samples:
     label_names = [columns.label] if columns.label else LABEL_NAMES
     table = read_table(path, [*([columns.path] if columns.path else PATH_NAMES), *label_names], columns.sheet)
     candidates = table.named([columns.path]) if columns.path else _path_columns(table)
-    files = table.one_of(candidates, "image files", "--path")
+    files = table.one_of(candidates, "image files", "--path", columns.path)
     others = [column for column, name in enumerate(table.header.cells) if name and column != files]
-    column = table.one_of(table.named(label_names) or ([] if columns.label else others), "labels", "--label")
+    column = table.one_of(
+        table.named(label_names) or ([] if columns.label else others), "labels", "--label", columns.label
+    )
 
     rows, labels, multi_label = read_labels(_rows(table, files), column, columns, path)
     images = [_file(table, row.cell(files)) for row in rows]
