@@ -3,6 +3,7 @@
 
 import argparse
 import csv
+import json
 import re
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,7 @@ def read(data: str) -> tuple[Any, list[str]]:
     return np.array(images.images), [label for (label,) in images.labels]
 
 
-def planted(data: str, out: Path, random: Random) -> None:
+def planted(data: str, options: argparse.Namespace, random: Random) -> None:
     """Plant one of four patches or words, which alone gives the class, and seek it in held-out samples."""
     samples = read(data)[0][:4000]
     classes = random.integers(4, size=len(samples))
@@ -64,15 +66,15 @@ def planted(data: str, out: Path, random: Random) -> None:
         print(f"{method}: the hottest pixel is on the patch in {np.mean(hits):.1%}")
 
 
-def suspects(data: str, out: Path, random: Random) -> None:
+def suspects(data: str, options: argparse.Namespace, random: Random) -> None:
     """Give 5% of the samples another class at random, train with defaults, and read suspects.csv."""
     samples, labels = read(data)
     flipped = random.choice(len(labels), len(labels) // 20, replace=False).tolist()
     true, classes = list(labels), set(labels)
     for number in flipped:
         labels[number] = str(random.choice(sorted(classes - {labels[number]})))
-    striate.train((samples, labels), out=out)
-    with (out / "suspects.csv").open(encoding="utf-8-sig") as file:
+    striate.train((samples, labels), options.model, options.out)
+    with (options.out / "suspects.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))[: len(flipped)]
     suggested = {int(re.sub(r"\D", "", row["sample"])): row["suggested_label"] for row in rows}
     found = suggested.keys() & flipped
@@ -86,7 +88,7 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def occlusion(data: str, out: Path, random: Random) -> None:
+def occlusion(data: str, options: argparse.Namespace, random: Random) -> None:
     """Time 169 squares of 32 pixels on the network named `data`, beside Captum, in both memory layouts."""
     from captum.attr import Occlusion
 
@@ -109,22 +111,38 @@ def occlusion(data: str, out: Path, random: Random) -> None:
         expected = captum(best)
         torch.testing.assert_close(ours(), expected, rtol=0, atol=1e-3 * expected.abs().max())
         print(f"{layout}: {own:.2f} s ({first:.2f} s at first); Captum {other:.2f} s in batches of {best}")
-        print(f"{other / own:.2f} times as fast")
+        print(f"{other / own:.2f} times as fast, and {other / first:.2f} at first")
 
 
-def report(data: str, out: Path, random: Random) -> None:
-    """Time what the report adds to the finished run in `out`, by resuming it with and without one."""
-    command = [sys.executable, "-m", "striate", "train", data, "--out", str(out), "--resume", "--report"]
-    without, full = (
-        seconds(lambda kind=kind: subprocess.run([*command, kind], check=True, capture_output=True))
-        for kind in ("none", "full")
-    )
-    megabytes = (out / "report.html").stat().st_size / 1e6
+def fooling(data: str, options: argparse.Namespace, random: Random) -> None:
+    """Train with defaults, and seek meaningless images for every class."""
+    striate.train(data, options.model, options.out / "run", report="none")
+    results = json.loads(run("attack", options.out / "run", "--out", options.out / "attack", "--json"))
+    for method in ("ascent", "pixels", "patterns"):
+        print(f"{method}: the least confidence is {min(results[method]['confidence'].values()):.2%}")
+
+
+def run(*arguments: object) -> str:
+    command = [sys.executable, "-m", "striate", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def report(data: str, options: argparse.Namespace, random: Random) -> None:
+    """Train for an epoch, and time what the report adds, by resuming the run with and without one."""
+    if options.classes:
+        images = read(data)[0]
+        options.out.mkdir(parents=True, exist_ok=True)
+        data = str(options.out / "dealt.npz")
+        np.savez(data, images=images, labels=random.permutation(len(images)) % options.classes)
+    train = ["train", data, "--out", options.out / "run"]
+    run(*train, "--epochs", 1, "--report", "none", *["--model", options.model] * bool(options.model))
+    without, full = (seconds(partial(run, *train, "--resume", "--report", kind)) for kind in ("none", "full"))
+    megabytes = (options.out / "run" / "report.html").stat().st_size / 1e6
     print(f"The report adds {full - without:.1f} s, and has {megabytes:.1f} MB.")
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (planted, suspects, occlusion, report)}
+    jobs = {job.__name__: job for job in (planted, suspects, occlusion, fooling, report)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "job",
@@ -132,11 +150,14 @@ def main() -> None:
         help=" ".join(f"{n}: {job.__doc__}" for n, job in jobs.items()).replace("%", "%%"),
     )
     parser.add_argument("data")
-    parser.add_argument("--out", type=Path, help="the run's folder (default: a temporary one)")
+    parser.add_argument("--out", type=Path, help="the folder to write (default: a temporary one)")
+    parser.add_argument("--model", help="for suspects, fooling and report (default: the one for the data)")
+    parser.add_argument("--classes", type=int, help="for report: deal the images into so many at random")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        jobs[options.job](options.data, options.out or Path(folder), np.random.default_rng(options.seed))
+        options.out = options.out or Path(folder)
+        jobs[options.job](options.data, options, np.random.default_rng(options.seed))
 
 
 if __name__ == "__main__":

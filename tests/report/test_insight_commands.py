@@ -149,6 +149,7 @@ def test_paintings_keep_the_pictures_shape(cli, bars_run, tmp_path, monkeypatch)
         ("explain {images} {file} --target sideways", "no class 'sideways'"),
         ("explain {images} {file} --layer fc", "has no maps"),
         ("explain {images} {file} --methods maps --channel 999", "from 0 to"),
+        ("explain {images} {file} --methods patches --channel 999", "from 0 to"),
         ("explain {images} missing.png", "missing.png"),
         ("explain {images} {file} --out .", "is in use"),
         ("attack {texts}", "Only a model that gives one class to an image"),

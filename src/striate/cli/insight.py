@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from typer import Argument, Option
 
@@ -20,11 +20,11 @@ from striate.cli.options import (
     Model,
     PathColumn,
     Sheet,
-    SourceColumn,
-    TargetColumn,
+    Tables,
     TextColumns,
     given,
     share_cores,
+    with_group,
 )
 from striate.errors import StriateError
 from striate.output import write_csv
@@ -86,6 +86,7 @@ def explain(
     log.info("Open %s.", page)
 
 
+@with_group
 def report(
     model: Model,
     data: Data,
@@ -99,23 +100,13 @@ def report(
     as_json: Json = False,
     engine: Engine = None,
     device: Device = "auto",
-    path: PathColumn = None,
-    text: TextColumns = None,
-    label: LabelColumn = None,
-    source: SourceColumn = None,
-    target: TargetColumn = None,
-    sheet: Sheet = None,
+    **tables: Unpack[Tables],
 ) -> None:
     """Write the HTML report for any labelled data: its test split, if it has one."""
     file = destination(out, "report", ".html", overwrite)
     share_cores()
-    from striate.tasks.reporting import report_on
-
     loaded = striate.load(model, engine=engine, device=device)
-    columns = given(
-        loaded.evaluate, path=path, text=text, label=label, source=source, target=target, sheet=sheet
-    )
-    results = report_on(loaded, data, file, not no_samples, **columns)
+    results = loaded.report(data, file, samples=not no_samples, **given(loaded.evaluate, **tables))
     display.show_results(results | {"report": str(file)}, loaded.verdict(results), as_json)
     log.info("Open %s.", file)
 

@@ -1,7 +1,8 @@
 """Showing and explaining images."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -16,10 +17,11 @@ from striate.data.preprocessing import to_floats
 from striate.data.samples import Samples
 from striate.errors import check_range
 from striate.explain import pictures
+from striate.explain.patches import Patch
 from striate.explain.probe import Anatomy, Tap, borrowed
 from striate.report import Card, Section, Tile
 from striate.tasks.classify.images.model import ImageClassifier
-from striate.tasks.classify.insight.lens import Explanation, Focus, Lens, check_count, shuffled, within
+from striate.tasks.classify.insight.lens import Explanation, Focus, Lens, check_count, within
 
 _SKETCH_SIDE = 16
 _SKETCH_BATCH_BYTES = 2**22
@@ -115,13 +117,36 @@ class ImageLens(Lens[ImageSet]):
 
     def inside(self, samples: ImageSet, methods: Sequence[str], focus: Focus) -> list[Section]:
         sections = self._filters() if "filters" in methods else []
-        if "patches" in methods:
-            stages = self.anatomy.stages()
-            # The first stage shows in the filters, and the late ones of a deep network see the whole image.
-            taps = [self._layer(focus, 0)] if focus.layer else stages[1:3] or stages
-            for tap in within(focus.seconds, taps):
-                sections.append(self._patches(samples, tap, focus, focus.seconds / 3))
+        for tap in self.patch_layers(focus) if "patches" in methods else ():
+            parts = torch.arange(len(samples)).split(self.anatomy.batch_size)
+            found = explain.strongest_patches(self.network, map(partial(pixels_in, samples), parts), tap.name)
+            sections.append(self.patches(tap.name, found, [(samples, n) for n in range(len(samples))], focus))
         return sections + (self._combinations() if "combinations" in methods else [])
+
+    def patch_layers(self, focus: Focus) -> Sequence[Tap]:
+        """The first stage shows in the filters, and the late ones of a deep network see the whole image."""
+        stages = self.anatomy.stages()
+        taps = [self._layer(focus, 0)] if focus.layer else stages[1:3] or stages
+        return [self._layer(replace(focus, layer=tap.name), 0) for tap in taps]  # which checks the channel
+
+    def patches(
+        self,
+        layer: str,
+        found: list[list[Patch]],
+        sources: Sequence[tuple[ImageSet, int]],
+        focus: Focus,
+    ) -> Section:
+        # Channels that answer most to the padding at the border come last.
+        strongest = sorted(range(len(found)), key=lambda n: (-_area(found[n]), -found[n][-1].response))
+        cards, shown = [], sorted(strongest[: min(focus.most_units, _MOST_TILES)])
+        for channel in shown if focus.channel is None else [focus.channel]:
+            images = [self.content(*sources[patch.sample]) for patch in found[channel]]
+            cards.append(Card([Tile(f"Channel {channel}", pictures.cut_out(found[channel], images))]))
+        text = (
+            "Each group holds the pieces of images that most excite one detector of this layer, cut to "
+            "what it can see. What the pieces have in common is what it has learned to find."
+        )
+        return Section(f"What {layer} answers to", text, cards, "small")
 
     def sketches(self, sets: Iterable[ImageSet], seconds: float) -> Tensor | None:
         side, _, channels = self.model.preprocessing.shape
@@ -164,22 +189,6 @@ class ImageLens(Lens[ImageSet]):
         )
         return [Section("What the first layer looks for", text, [Card([Tile(picture=sheet)])], "full")]
 
-    def _patches(self, samples: ImageSet, tap: Tap, focus: Focus, seconds: float) -> Section:
-        order = shuffled(len(samples))[: focus.most_samples]
-        batches = (pixels_in(samples, part) for part in order.split(min(self.anatomy.batch_size, 64)))
-        found = explain.strongest_patches(self.network, within(seconds, batches), tap.name)
-        # Channels that answer most to the padding at the border come last.
-        strongest = sorted(range(len(found)), key=lambda n: (-_area(found[n]), -found[n][-1].response))
-        cards, shown = [], sorted(strongest[: min(focus.most_units, _MOST_TILES)])
-        for channel in shown if focus.channel is None else [focus.channel]:
-            images = [self.content(samples, int(order[patch.sample])) for patch in found[channel]]
-            cards.append(Card([Tile(f"Channel {channel}", pictures.cut_out(found[channel], images))]))
-        text = (
-            "Each group holds the pieces of images that most excite one detector of this layer, cut to "
-            "what it can see. What the pieces have in common is what it has learned to find."
-        )
-        return Section(f"What the layer {tap.name} answers to", text, cards, "small")
-
     def _combinations(self) -> list[Section]:
         text = "Rows are output maps and columns input maps. A cell is the input's share, in percent."
         return [
@@ -190,7 +199,7 @@ class ImageLens(Lens[ImageSet]):
         ]
 
 
-def _area(patches: Sequence[explain.Patch]) -> int:
+def _area(patches: Sequence[Patch]) -> int:
     return sum((rows.stop - rows.start) * (columns.stop - columns.start) for _, _, rows, columns in patches)
 
 

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from striate.data.corrections import text_of
 from striate.data.samples import S
 from striate.errors import StriateError
+from striate.explain.patches import Patch
+from striate.explain.probe import Tap
 from striate.report import Marked, Section, Tile
 from striate.tasks.classify.model import Classifier, Prediction
 
@@ -115,6 +117,15 @@ class Lens(Generic[S]):
 
     def inside(self, samples: S, methods: Sequence[str], focus: Focus) -> list[Section]:
         return []
+
+    def patch_layers(self, focus: Focus) -> Sequence[Tap]:
+        return ()
+
+    def patches(
+        self, layer: str, found: list[list[Patch]], sources: Sequence[tuple[S, int]], focus: Focus
+    ) -> Section:
+        """`sources` has the set and the place of each sample that was searched."""
+        raise NotImplementedError
 
     def sketches(self, sets: Iterable[S], seconds: float) -> Tensor | None:
         """A short vector for each sample that there is time for, in order, if like ones mean like samples."""

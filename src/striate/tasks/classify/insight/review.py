@@ -1,6 +1,7 @@
 """A classifier's part of the report. Each step is bounded in time, and in what it adds to the page."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,10 +17,10 @@ from torch import Tensor
 
 from striate import explain
 from striate.data.samples import S
-from striate.explain.probe import Anatomy, borrowed, reading
 from striate.report import Card, Confusion, Review, Sample, Section, Tile
 from striate.tasks.classify.insight.duplicates import find_copies
-from striate.tasks.classify.insight.lens import Explanation, Focus, lens_for, shuffled, within
+from striate.tasks.classify.insight.lens import Explanation, Focus, lens_for, within
+from striate.tasks.classify.insight.survey import survey
 from striate.tasks.classify.insight.suspects import Suspect
 from striate.tasks.classify.insight.verdicts import Verdicts, spelled
 from striate.tasks.classify.model import Classifier, Prediction
@@ -31,9 +32,7 @@ _MATRIX_CLASSES = 20
 _CELL_SAMPLES, _ALL_CELL_SAMPLES = 30, 1200
 _MISTAKES, _SUSPECTS, _UNITS = 12, 96, 12
 _COPY_GROUPS, _COPIES = 12, 4
-_POINTS, _FEATURES = 1000, 4096
-_BATCH = 50
-_SEARCHED = 2000  # samples, for patches and phrases
+_SEARCHED = 2000  # texts, for phrases
 _MARKED_PIECES = 400
 
 
@@ -65,13 +64,13 @@ class Reviewer(Generic[S]):
             with self._optional("The most confident mistakes"):
                 review.mistakes = self._mistakes()
         if lens.each_methods:
-            with self._optional("The map"):
-                review.points = self._points()
             with self._optional("The pictures of the network's insides"):
-                withheld = () if self.holds_samples else ("patches", "phrases")
+                withheld = ("patches",) if self.holds_samples else ("patches", "phrases")
                 methods = [name for name in lens.whole_methods if name not in withheld]
                 focus = Focus(most_units=_UNITS, most_samples=_SEARCHED, seconds=0.15 * self.seconds)
                 review.inside = lens.inside(next(iter(self.sets.values())), methods, focus) if methods else []
+            with self._optional("The map"):
+                self._add_map_and_patches(review)
         return review
 
     @contextmanager
@@ -161,7 +160,7 @@ class Reviewer(Generic[S]):
             tiles = explained.get(place) or [_plain(lens.content(verdicts.samples, place))]
             title = f"Labelled {sample.label or 'nothing'}, taken for {sample.answer or 'nothing'}"
             about = f" · evidence for {disputed}" * (self.model.classes.multi_label and place in explained)
-            cards.append(Card(tiles, title, f"{sample.confidence:.0%} sure{about} · {sample.name}"))
+            cards.append(Card(tiles, title, f"{sample.confidence:.0%} sure{about} · {_brief(sample.name)}"))
         text = (
             f"If the model is sure, and disagrees with the label, one of the two is wrong. {lens.evidence_is}"
         )
@@ -175,28 +174,25 @@ class Reviewer(Generic[S]):
         found = self.lens.explain(self.verdicts.samples, place, begun, methods, Focus())
         return self.lens.tiles(replace(found, marked=found.marked[:_MARKED_PIECES]), brief=True)
 
-    def _points(self) -> list[tuple[float, float, int, Sample]]:
-        """The reviewed samples, and others if those are few."""
+    def _add_map_and_patches(self, review: Review) -> None:
+        model, lens, focus = self.model, self.lens, Focus(most_units=_UNITS)
         sets = {self.verdicts.split: self.verdicts.samples} | dict(self.sets)
-        model, features, samples, kinds = self.model, [], [], []
-        with borrowed(self.lens.network) as network, torch.no_grad():
-            anatomy = Anatomy(network, self.lens.inputs(self.verdicts.samples, torch.tensor([0])))
-            size, room, batches = min(anatomy.batch_size, _BATCH), _POINTS, []
-            for split, whole in sets.items():
-                batches += [(split, part) for part in shuffled(len(whole))[:room].split(size) if len(part)]
-                room = max(room - len(whole), 0)
-            with reading(network, [anatomy.last_hidden(), anatomy.taps[-1]]) as read:
-                if not self.lens.has_text:  # whose batches differ in length
-                    read = anatomy.fastest(read, _POINTS - room, model.engine, size)
-                for split, places in within(0.25 * self.seconds, batches):
-                    hidden, scores = (part.cpu() for part in read(self.lens.inputs(sets[split], places)))
-                    features.append(_fixed_width(hidden))
-                    kinds += _colours(model.classes.targets([sets[split].labels[i] for i in places.tolist()]))
-                    for place, answer in zip(places.tolist(), model.classes.decide(scores), strict=True):
-                        sample = self._sample(sets[split], split, place)
-                        samples.append(replace(sample, answer=spelled(model, answer)))
-        places = explain.tsne(torch.cat(features), steps=250).tolist()
-        return [(x, y, kind, sample) for (x, y), kind, sample in zip(places, kinds, samples, strict=True)]
+        layers = lens.patch_layers(focus) if self.holds_samples else []
+        seen = survey(lens, sets, layers, 0.35 * self.seconds)
+        samples = [self._sample(sets[split], split, place) for split, place in seen.places]
+        kinds = _colours(model.classes.targets([sets[split].labels[place] for split, place in seen.places]))
+        points = explain.tsne(seen.features, steps=250).tolist()
+        review.points = [
+            (x, y, kind, replace(sample, answer=spelled(model, answer)))
+            for (x, y), kind, sample, answer in zip(points, kinds, samples, seen.answers, strict=True)
+        ]
+        sources = [(sets[split], place) for split, place in seen.places]
+        review.inside += [lens.patches(layer, found, sources, focus) for layer, found in seen.patches.items()]
+
+
+def _brief(name: str) -> str:
+    """A file's folder and name."""
+    return "/".join(re.split(r"[\\/]", name)[-2:])
 
 
 def _plain(content: Image | str) -> Tile:
@@ -204,11 +200,6 @@ def _plain(content: Image | str) -> Tile:
         return Tile(texts=[[(content[:_MARKED_PIECES] + "…" * (len(content) > _MARKED_PIECES), 0)]])
     content.thumbnail((224, 224))
     return Tile(picture=explain.pictures.enlarged(content, 224))
-
-
-def _fixed_width(hidden: Tensor) -> Tensor:
-    hidden = hidden.flatten(1)
-    return hidden[:, :: -(-hidden.shape[1] // _FEATURES)].clone()
 
 
 def _colours(targets: Tensor) -> list[int]:
