@@ -19,6 +19,7 @@ import pytest
 import torch
 import typer
 from PIL import Image
+from pretend_gpu import pretend_gpu
 from safetensors.torch import save_file
 
 import striate
@@ -68,13 +69,11 @@ def hub(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def brief(hub):
-    settings = Options.settings
+    settings, choose = Options.settings, Backend.choose
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(huggingface_hub, "try_to_load_from_cache", hub)
         patch.setattr(Options, "settings", lambda *job, **more: replace(settings(*job, **more), epochs=1))
-        patch.setattr(
-            Backend, "choose", lambda engine, device, foreign=False: Backend("torch", "cpu", foreign)
-        )
+        patch.setattr(Backend, "choose", lambda _, device, foreign=False: choose("torch", device, foreign))
         yield
 
 
@@ -132,6 +131,12 @@ def test_the_examples_run(page, files, cli, monkeypatch, tmp_path):
             exec(block, names)
         for words in commands(block) if language == "sh" else ():
             run(words, cli, monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["commands", "explanations", "generator", "go", "sequences", "text"])
+def test_the_commands_run_on_a_stand_in_for_a_gpu(name, files, cli, monkeypatch, tmp_path):
+    with pretend_gpu():
+        test_the_examples_run(ROOT / f"docs/{name}.md", files, cli, monkeypatch, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

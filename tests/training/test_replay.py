@@ -1,62 +1,11 @@
-"""The replayed step, with a recorder on the CPU in the place of CUDA's. Like a graph, it runs no Python
-again, keeps the numbers that it saw, and cannot hand a value back while it records."""
+"""The replayed step, with a recorder on the CPU in the place of CUDA's."""
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from pretend_gpu import Graphs
 
 from striate.training import loop, step
 from striate.training.replay import Replayed
-
-_WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-
-
-class Recorder(TorchDispatchMode):
-    device = "cpu"
-
-    def __init__(self):
-        super().__init__()
-        self.replays = 0
-
-    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
-        keywords = keywords or {}
-        by_numbers = operation is torch.ops.aten.index.Tensor and all(
-            index is None or index.dtype == torch.int64 for index in arguments[1]
-        )
-        assert by_numbers or not _WAITING & {*operation.tags}, f"{operation} would wait for the GPU"
-        given = dict(zip((a.name for a in operation._schema.arguments), arguments, strict=False)) | keywords
-        for argument in operation._schema.arguments:
-            if "running" in argument.name or (argument.alias_info and argument.alias_info.is_write):
-                self.before += [
-                    (t, t.clone()) for t in tree_leaves(given.get(argument.name)) if t is not None
-                ]
-        results = operation(*arguments, **keywords)
-        self.calls.append((operation, arguments, keywords, results))
-        return results
-
-    def rehearse(self, work):
-        return work()
-
-    def capture(self, work):
-        self.calls, self.before = calls, _ = [], []
-        with torch.random.fork_rng([]), self:
-            result = work()
-        for tensor, value in reversed(self.before):  # capturing does none of the work
-            tensor.data.copy_(value)
-
-        @torch.no_grad()
-        def replay():
-            self.replays += 1
-            for operation, arguments, keywords, results in calls:
-                if operation.is_view:
-                    continue
-                fresh = tree_leaves(operation(*arguments, **keywords))
-                for kept, new in zip(tree_leaves(results), fresh, strict=True):
-                    if kept is not None and new is not None and kept is not new:
-                        kept.data.copy_(new)
-
-        return replay, result
 
 
 @pytest.fixture
@@ -76,7 +25,7 @@ def reviews():
     ],
 )
 def test_replayed_steps_give_the_weights_of_plain_ones(train, bars, reviews, monkeypatch, kind, options):
-    recorder, data = Recorder(), bars() if kind == "images" else reviews
+    recorder, data = Graphs(), bars() if kind == "images" else reviews
 
     def weights(wrap):
         def make_step(task, *rest):

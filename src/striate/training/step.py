@@ -35,7 +35,7 @@ def make_step(task: Task, forward: Forward, optimizer: Optimizer, backend: Backe
         return losses.detach()
 
     # A user's own module may run Python that a replay would skip.
-    replayable = task.replayable and optimizer.replayable and not backend.foreign and backend.team.size == 1
+    replayable = optimizer.replayable and not backend.foreign and backend.team.size == 1
     return Replayed(step, CudaGraphs()) if on_gpu and replayable else step
 
 

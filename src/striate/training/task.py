@@ -48,7 +48,6 @@ class Task(ABC):
     sample_count: int
     score_name: str  # the validation metric to maximise
     loss_name: str = "cross-entropy"
-    replayable = False  # whether `losses` is only tensor operations, none of which waits for a GPU
     rate_scales: Mapping[nn.Parameter, float] = {}  # for parameters that learn at another rate than the run's
 
     @abstractmethod
@@ -57,7 +56,10 @@ class Task(ABC):
 
     @abstractmethod
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Each sample's loss, and any penalties to add to their weighted sum."""
+        """Each sample's loss, and any penalties to add to their weighted sum.
+
+        A GPU records this once and replays it, so it may only compute on the device, and read no value.
+        """
 
     @abstractmethod
     def validate(self, forward: Forward) -> Metrics:

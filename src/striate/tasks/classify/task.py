@@ -19,8 +19,6 @@ from striate.training.task import Batch, Forward, Metrics, Task
 
 
 class Classify(Task, Generic[S]):
-    replayable = True
-
     def __init__(self, model: Classifier[S], plan: Plan, dataset: Dataset[S], backend: Backend) -> None:
         self.model, self.plan, self.dataset, self.backend = model, plan, dataset, backend
         self.network, self.sample_count, self.loss_name = model.network, len(dataset.train), plan.loss

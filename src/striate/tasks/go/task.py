@@ -33,8 +33,6 @@ _VALUE_WEIGHT, _OWNERS_WEIGHT = 0.5, 2.0  # beside the moves' cross-entropy
 class GoTask(Task):
     """What learning from records and from self-play share. Each sample is seen in a random symmetry."""
 
-    replayable = True
-
     def __init__(self, model: GoModel, settings: Settings, backend: Backend) -> None:
         self.model, self.network, self.settings, self.backend = model, model.network, settings, backend
         self.plan = Plan(settings, self.loss_name, label_smoothing=0.0, balanced=False)
