@@ -135,6 +135,15 @@ def test_in_a_bag_of_words_each_word_counts_its_own_weight():
     assert explain.deciding_words(model, tokens, 1, words=[[0, 3], [1]], measure="score").tolist() == [2, 1]
 
 
+def test_looking_words_up_gives_the_falls_that_whole_passes_give():
+    torch.manual_seed(0)
+    model, tokens = TEXT_ARCHITECTURES["kim"].build(30, 3, dimension=8, maps=5), torch.randint(1, 30, (9,))
+    nn.init.normal_(model.fc.weight)
+    expected = explain.deciding_words(nn.Sequential(model), tokens)
+    assert expected.any()
+    torch.testing.assert_close(explain.deciding_words(model, tokens), expected)
+
+
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [("kim", {"dimension": 8, "maps": 3}), ("char-small", {"maps": 3, "hidden": 4, "frames": 123})],

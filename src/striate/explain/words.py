@@ -1,6 +1,7 @@
 """Networks over token numbers: the words that decided, and the phrases that each filter looks for."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import StriateError
+from ..models.kim import SentenceNetwork
 from .patches import Leaders
 from .probe import CONVOLUTIONS, Anatomy, Tap, borrowed, reading
-from .scores import chosen_classes, measured, score_all
+from .scores import Forward, chosen_classes, measured, score_all
 
 _PROBE_LENGTH = 120  # tokens; any filter fits on either side of the middle one
 
@@ -39,9 +41,16 @@ def deciding_words(
     with borrowed(model) as model:
         size = Anatomy(model, tokens[None]).batch_size
         batches = (torch.stack([*map(without, gaps[i : i + size])]) for i in range(0, len(gaps), size))
-        scores = torch.cat([score_all(model, batch, size) for batch in batches])
+        forward: Forward = model
+        if isinstance(model, SentenceNetwork) and tokens.is_cpu:  # the versions share nearly all their tokens
+            forward = partial(_looked_up, model)
+        scores = torch.cat([score_all(forward, batch, size) for batch in batches])
     values = measured(measure, scores, chosen_classes(scores[:1], target))
     return values[0] - values[1:]
+
+
+def _looked_up(model: SentenceNetwork, batch: Tensor) -> Tensor:
+    return model.look_up([batch])
 
 
 class Phrase(NamedTuple):

@@ -178,7 +178,7 @@ class Reviewer(Generic[S]):
         model, lens, focus = self.model, self.lens, Focus(most_units=_UNITS)
         sets = {self.verdicts.split: self.verdicts.samples} | dict(self.sets)
         layers = lens.patch_layers(focus) if self.holds_samples else []
-        seen = survey(lens, sets, layers, 0.35 * self.seconds)
+        seen = survey(lens, sets, layers, self.verdicts.batch_size, 0.35 * self.seconds)
         samples = [self._sample(sets[split], split, place) for split, place in seen.places]
         kinds = _colours(model.classes.targets([sets[split].labels[place] for split, place in seen.places]))
         points = explain.tsne(seen.features, steps=250).tolist()

@@ -12,7 +12,7 @@ from striate.explain.probe import Anatomy, Tap, borrowed, reading
 from striate.explain.receptive_fields import receptive_field
 from striate.tasks.classify.insight.lens import Lens, shuffled, within
 
-_SAMPLES, _FEATURES, _BATCH = 1000, 4096, 50
+_SAMPLES, _FEATURES, _MOST_BATCH = 1000, 4096, 64
 
 
 class Survey(NamedTuple):
@@ -22,13 +22,18 @@ class Survey(NamedTuple):
     patches: dict[str, list[list[Patch]]]  # by layer
 
 
-def survey(lens: Lens[Any], sets: Mapping[str, SampleSet], layers: Sequence[Tap], seconds: float) -> Survey:
-    """Samples of the first set, and of the next ones if those are few."""
+def survey(
+    lens: Lens[Any], sets: Mapping[str, SampleSet], layers: Sequence[Tap], batch: int, seconds: float
+) -> Survey:
+    """Samples of the first set, and of the next ones if those are few.
+
+    With the `batch` size in which they were scored, the engine has most of its kernels already.
+    """
     example = lens.inputs(next(iter(sets.values())), torch.tensor([0]))
     places, features, answers, leaders = [], [], [], [Leaders(9) for _ in layers]
     with borrowed(lens.network) as network, torch.no_grad():
         anatomy = Anatomy(network, example)
-        size, room, batches = min(anatomy.batch_size, _BATCH), _SAMPLES, []
+        size, room, batches = min(anatomy.batch_size if lens.has_text else batch, _MOST_BATCH), _SAMPLES, []
         for split, samples in sets.items():
             batches += [(split, part) for part in shuffled(len(samples))[:room].split(size) if len(part)]
             room = max(room - len(samples), 0)

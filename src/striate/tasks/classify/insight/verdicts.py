@@ -19,6 +19,7 @@ class Verdicts(Generic[S]):
 
     samples: S
     split: str
+    batch_size: int  # in which they were scored
     targets: Tensor
     answers: Tensor  # in the form of the targets
     confidence: Tensor
@@ -54,7 +55,7 @@ class Verdicts(Generic[S]):
             rows.append(
                 (answers, confidence, suggestions, disputed, losses(scores, given) if losses else surprise)
             )
-        return cls(samples, split, targets, *map(torch.cat, zip(*rows, strict=True)))
+        return cls(samples, split, len(rows[0][0]), targets, *map(torch.cat, zip(*rows, strict=True)))
 
     @property
     def wrong(self) -> Tensor:
