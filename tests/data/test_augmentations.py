@@ -16,7 +16,8 @@ def chance(count):
 
 
 def changed(images, names, chance):
-    return augment.augmented(images[:, None], names.split(","), chance)[:, 0]
+    turns = augment.mirror_turns(chance.count, 0)[chance.rows, None]
+    return augment.augmented(images[:, None], names.split(","), chance, turns)[:, 0]
 
 
 @settings(max_examples=40)
@@ -50,7 +51,7 @@ def test_moves_taken_together_equal_one_after_the_other():
     y, x = torch.meshgrid(torch.arange(48.0), torch.arange(48.0), indexing="ij")
     images = in_turn = torch.stack([x, y]).expand(20, -1, -1, -1)  # which interpolation does not blur
     draws = chance(20)
-    for name in ("zoom", "flip", "crop", "distort"):
+    for name in ("flip", "zoom", "crop", "distort"):
         in_turn = changed(in_turn, name, draws)
     together = changed(images, "zoom,flip,crop,distort", chance(20))
     torch.testing.assert_close(together[..., 16:32, 16:32], in_turn[..., 16:32, 16:32], rtol=0, atol=1e-3)
@@ -60,7 +61,23 @@ def test_moves_taken_together_equal_one_after_the_other():
 def test_batches_taken_together_do_not_mix(name):
     images = 255 * torch.rand(4, 2, 3, 24, 24, generator=seeded())
     alone = torch.stack([changed(batch, name, chance(4)) for batch in images.unbind(1)], 1)
-    torch.testing.assert_close(augment.augmented(images, [name], chance(4)), alone)
+    turns = augment.mirror_turns(4, 0)[:, None].expand(-1, 2)
+    torch.testing.assert_close(augment.augmented(images, [name], chance(4), turns), alone)
+
+
+def test_training_shows_each_image_mirrored_in_every_other_epoch(train):
+    images, seen = np.zeros((40, 8, 8), np.uint8), {}
+    images[:, :, 0] = 100 + np.arange(40)[:, None]
+
+    def watch(module, inputs):
+        for left, right in inputs[0][:, 0, 0, ::7].tolist() if module.training else ():
+            seen.setdefault(max(left, right), []).append(right > left)
+
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2))
+    network.register_forward_pre_hook(watch)
+    train((images, np.arange(40) % 2), network, augment="flip", epochs=3, batch_size=4)
+    assert len(seen) == 36
+    assert {tuple(turns) for turns in seen.values()} == {(True, False, True), (False, True, False)}
 
 
 @pytest.mark.parametrize("name", sorted(augment.AUGMENTATIONS))

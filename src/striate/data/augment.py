@@ -47,12 +47,6 @@ def crop(chance: Chance, size: int) -> Tensor:
     return _scaled(torch.ones_like(shift), shift)
 
 
-def flip(chance: Chance, size: int) -> Tensor:
-    """Mirror half of the images, left to right."""
-    sides = F.pad(torch.where(chance.uniform(1) > 0, -1.0, 1.0), (0, 1), value=1)
-    return _scaled(sides, torch.zeros_like(sides))
-
-
 def zoom(chance: Chance, size: int) -> Tensor:
     """Enlarge a part that has 70 to 100% of the width and, independently, of the height."""
     sides = 0.85 + 0.15 * chance.uniform(2)
@@ -79,9 +73,9 @@ def erase(images: Tensor, chance: Chance) -> Tensor:
     return images.masked_fill(rows[..., :, None] & columns[..., None, :], 127.5)
 
 
-_MOVES: dict[str, Callable[[Chance, int], Tensor]] = {it.__name__: it for it in (crop, flip, zoom, distort)}
+_MOVES: dict[str, Callable[[Chance, int], Tensor]] = {it.__name__: it for it in (crop, zoom, distort)}
 _PAINTS: dict[str, Callable[[Tensor, Chance], Tensor]] = {it.__name__: it for it in (colour, erase)}
-AUGMENTATIONS = (*_MOVES, *_PAINTS)
+AUGMENTATIONS = ("flip", *_MOVES, *_PAINTS)
 
 
 def parse_augmentations(names: str) -> list[str]:
@@ -92,9 +86,18 @@ def parse_augmentations(names: str) -> list[str]:
     return [name for name in steps if name != "none"]
 
 
-def augmented(images: Tensor, names: Sequence[str], chance: Chance) -> Tensor:
-    """All moves become one, so that an image is resampled, and blurred by that, only once."""
+def mirror_turns(count: int, epoch: int) -> Tensor:
+    """Which images `flip` mirrors: each in every other epoch, which repeats less than chance does."""
+    first = torch.randint(2, (count,), generator=Generator().manual_seed(0))
+    return first == epoch % 2
+
+
+def augmented(images: Tensor, names: Sequence[str], chance: Chance, turns: Tensor) -> Tensor:
+    """`turns` are these images' `mirror_turns`. All moves become one, so an image is resampled only once."""
     count, _, _, size, _ = images.shape
+    if "flip" in names:
+        mirrored = images.flip(4)
+        images = torch.where(turns.to(images.device)[..., None, None, None], mirrored, images, out=mirrored)
     if moves := [_MOVES[name](chance, size) for name in names if name in _MOVES]:
         weights = functools.reduce(_composed, moves).to(images.device)
         grid = weights @ _fields(size, images.device)[: weights.shape[2]]

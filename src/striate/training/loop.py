@@ -94,6 +94,7 @@ class Loop:
         )
         random = torch.Generator().manual_seed(data_seed)
         torch.manual_seed(dropout_seed + self.team.rank)
+        self.task.epoch = epoch
         self.task.start_epoch()
         self.optimizer.start_epoch(random)
         tally = torch.zeros(len(self.samples), self.task.sample_count, dtype=torch.float64)

@@ -47,6 +47,7 @@ class Task(ABC):
     network: nn.Module
     sample_count: int
     score_name: str  # the validation metric to maximise
+    epoch = 0  # the running one's number
     loss_name: str = "cross-entropy"
     rate_scales: Mapping[nn.Parameter, float] = {}  # for parameters that learn at another rate than the run's
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from striate.data.augment import Chance, augmented, parse_augmentations
+from striate.data.augment import Chance, augmented, mirror_turns, parse_augmentations
 from striate.data.batching import shuffled
 from striate.data.image_set import ImageSet
 from striate.data.preprocessing import to_floats
@@ -36,9 +36,10 @@ class ClassifyImages(Classify[ImageSet]):
         chance = Chance(random, size, team.share(torch.arange(size)))
         batches = shuffled(self.sample_count, size, random).view(-1, size)[:, chance.rows]
         together = max(1, _CHUNK_VALUES[device] // (size * math.prod(preprocessing.shape)))
+        turns = mirror_turns(self.sample_count, self.epoch)
         for indices in batches.split(together):
             images = to_floats(self._pixels(indices.T.flatten())).unflatten(0, (-1, len(indices)))
-            images = preprocessing.normalise(augmented(images, augmentations, chance))
+            images = preprocessing.normalise(augmented(images, augmentations, chance, turns[indices.T]))
             targets, weights = self.targets[indices].to(device), (self.weights[indices] / size).to(device)
             for chosen, inputs, *rest in zip(indices, images.unbind(1), targets, weights, strict=True):
                 yield Batch(chosen, (self.backend.place(inputs),), *rest)
