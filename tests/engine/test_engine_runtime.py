@@ -270,3 +270,17 @@ def test_other_processes_assemble_the_same_code_and_are_not_relied_on(python, mo
     torch.set_num_threads(2)
     assert assembly.assemble_all(iter(sources), len(sources), cpu) == expected
     assert len(here) == (0 if works else 9)
+
+
+def test_a_full_cache_drops_its_oldest_kernels(monkeypatch, tmp_path):
+    monkeypatch.setenv("STRIATE_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_FILES", 4)
+    cache.folder().mkdir()
+    for age, name in enumerate(
+        ["striate_new", "striate_recent", *(f"striate_{n}" for n in range(3)), "other"]
+    ):
+        (file := cache.folder() / name).touch()
+        os.utime(file, (100 - age, 100 - age))
+    Cached(monkeypatch).load()
+    left = {file.name for file in cache.folder().iterdir()}
+    assert len(left) == 4 and left > {"striate_new", "striate_recent", "other"}

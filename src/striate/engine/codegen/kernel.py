@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from .scalars import I64, Condition, Index, Scalar, least, raw_index
 from .target import Target
-from .vectors import I32, POINTER, TYPES, Builder, Element, Pointer, Vector, intrinsic, splat
+from .vectors import I32, POINTER, Builder, Element, Pointer, Vector, intrinsic, literal, splat
 
 # The callback of PyTorch's `torch_parallel_for`: first task, end task, context.
 TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [I64, I64, POINTER])
@@ -58,7 +58,7 @@ class Kernel:
         return Pointer(self.builder, self.builder.load(word.raw, typ=POINTER), "long")
 
     def constant(self, number: float, element: Element = "float") -> Vector:
-        return Vector(self.builder, ir.VectorType(TYPES[element], self.lanes)([number] * self.lanes), element)
+        return Vector(self.builder, literal(element, [number] * self.lanes), element)
 
     def integers(self, index: Index) -> Vector:
         """The low 32 bits of an index, in every lane."""
@@ -67,7 +67,7 @@ class Kernel:
         return splat(self.builder, self.builder.trunc(raw_index(index), I32), "int", self.lanes)
 
     def lane_numbers(self) -> Vector:
-        return Vector(self.builder, ir.VectorType(I32, self.lanes)(list(range(self.lanes))), "int")
+        return Vector(self.builder, literal("int", range(self.lanes)), "int")
 
     def loop(self, stop: Index, step: Index = 1, start: Index = 0) -> Iterator[Index]:
         if (

@@ -4,6 +4,7 @@ An `Index` is a Python int while it is known at compile time and a `Scalar` othe
 expression serves both cases and constants fold before LLVM sees them.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
@@ -11,6 +12,7 @@ from typing import TypeAlias, TypeVar
 from llvmlite import ir
 
 I64 = ir.IntType(64)
+_constant = functools.lru_cache(maxsize=4096)(I64.__call__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,7 @@ Condition: TypeAlias = bool | Mask
 
 
 def raw_index(index: Index) -> ir.Value:
-    return index.raw if isinstance(index, Scalar) else I64(index)
+    return index.raw if isinstance(index, Scalar) else _constant(index)
 
 
 def choose(condition: Condition, yes: Index, no: Index) -> Index:

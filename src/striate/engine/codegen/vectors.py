@@ -1,5 +1,6 @@
 """Vectors, and the memory that they are loaded from. Their operators emit instructions."""
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -47,6 +48,17 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self._parked[key].load(self._register)
 
 
+def literal(element: Element, numbers: Iterable[float]) -> ir.Constant:
+    numbers = tuple(numbers)
+    return _literal(element, numbers, repr(numbers[0]))
+
+
+@functools.lru_cache(maxsize=1024)
+def _literal(element: Element, numbers: tuple[float, ...], first: str) -> ir.Constant:
+    """Making and printing these took a third of the time to emit a kernel. `first` tells -0.0 from 0.0."""
+    return ir.VectorType(TYPES[element], len(numbers))(list(numbers))
+
+
 def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
@@ -69,7 +81,7 @@ class Vector:
         if isinstance(other, Vector):
             return other.to(self.element)
         number = int(other) if self.element == "int" else float(other)
-        constant = self._wrap(self.raw.type([number] * self.lanes))
+        constant = self._wrap(literal(self.element, [number] * self.lanes))
         return constant if number == 0 else self.builder.parked((self.element, number), lambda: constant)
 
     def _wrap(self, raw: ir.Value) -> "Vector":
@@ -121,10 +133,10 @@ class Vector:
         return self._emit("xor", other)
 
     def __lshift__(self, bits: int) -> "Vector":
-        return self._wrap(self.builder.shl(self.raw, self.raw.type([bits] * self.lanes)))
+        return self._wrap(self.builder.shl(self.raw, literal(self.element, [bits] * self.lanes)))
 
     def __rshift__(self, bits: int) -> "Vector":
-        return self._wrap(self.builder.lshr(self.raw, self.raw.type([bits] * self.lanes)))
+        return self._wrap(self.builder.lshr(self.raw, literal(self.element, [bits] * self.lanes)))
 
     def __lt__(self, other: "Operand") -> Mask:
         return self._compare("<", other)
@@ -183,7 +195,7 @@ class Vector:
 
     def shuffled(self, lanes: Sequence[int], second: "Vector | None" = None) -> "Vector":
         """The given lanes of this vector followed by the second."""
-        order = ir.VectorType(I32, len(lanes))(list(lanes))
+        order = literal("int", lanes)
         return self._wrap(self.builder.shuffle_vector(self.raw, (second or self).raw, order))
 
 
@@ -213,7 +225,7 @@ def transposed(rows: Sequence[Vector]) -> list[Vector]:
 
 
 def splat(builder: Builder, scalar: ir.Value, element: Element, lanes: int) -> Vector:
-    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, I32(0))
+    first = builder.insert_element(literal(element, [0] * lanes), scalar, I32(0))
     return Vector(builder, first, element).shuffled([0] * lanes)
 
 

@@ -21,6 +21,7 @@ from .assembly import assemble_all
 Emit = Callable[[str, Target], ir.Module]  # builds a function under a given name
 
 CHECKSUM = hashlib.sha256().digest_size
+MOST_FILES = 10_000  # of some 8 kB each
 
 _lock = threading.Lock()
 _addresses: dict[tuple[Target, Hashable], int] = {}
@@ -63,6 +64,15 @@ def _write(name: str, code: bytes) -> None:
             Path(aside, name).replace(folder() / name)
 
 
+@functools.cache
+def _make_room(kernels: Path) -> None:
+    """Once in a process that compiles. The older half goes, and with it the kernels of earlier versions."""
+    with contextlib.suppress(OSError):
+        if len(files := list(kernels.glob("striate_*"))) > MOST_FILES:
+            for file in sorted(files, key=lambda it: it.stat().st_mtime)[: -MOST_FILES // 2]:
+                file.unlink()
+
+
 def _compile(emitters: Mapping[str, Emit], target: Target) -> list[bytes]:
     """Collects each IR once it is dead. While it grew, it would set off scans of PyTorch's whole heap."""
     collecting = gc.isenabled()
@@ -92,6 +102,7 @@ def function_addresses(emitters: Mapping[Hashable, Emit], target: Target) -> dic
         objects = {name: code for name in keys if (code := _read(name))}
         missing = {name: emitters[key] for name, key in keys.items() if name not in objects}
         for name, code in zip(missing, _compile(missing, target), strict=True):
+            _make_room(folder())
             _write(name, code)
             objects[name] = code
         linker = _linker(target)
