@@ -180,6 +180,11 @@ def test_faulty_training_is_refused_before_it_starts(train, chairs, chair_rows, 
             train(data, **TINY, **options)
 
 
+def test_one_value_is_never_left_to_batch_norm(train, chairs):
+    with pytest.raises(StriateError, match="batches of two views"):
+        train(chairs, "generator", batch_size=1)
+
+
 def test_a_validation_table_chooses_the_epoch(train, chair_rows, write_views, tmp_path):
     write_views(chair_rows[::5], "train.csv")
     write_views(chair_rows[1::30], "val.csv")

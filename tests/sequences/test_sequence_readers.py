@@ -19,6 +19,7 @@ from striate.data.subwords import Subwords
 from striate.data.tagged import open_tagged
 from striate.tasks.tag.tags import Tags
 from striate.tasks.tag.words import Splitter
+from striate.tasks.translate.sentences import Cutter, abbreviations_in
 
 
 @pytest.fixture
@@ -246,6 +247,11 @@ def test_a_table_of_translations_keeps_its_direction(write):
     )
 
 
+def test_a_wrong_column_names_the_option_to_check(write):
+    with pytest.raises(StriateError, match=r"no column called 'fr'\. Check --source and --target"):
+        ParallelReader("fr", "en")(write("a.csv", "de,en\nJa.,Yes.\n"), Columns())
+
+
 def test_columns_chosen_by_number_are_remembered(write):
     path = write("a.tsv", "Yes.\tJa.\tby Ann\t1\nGood.\tGut.\tby Bo\t0\nNo.\tNein.\tby Cy\t1\n")
     expected = [("Ja.", "Yes."), ("Gut.", "Good."), ("Nein.", "No.")]
@@ -288,6 +294,39 @@ def test_each_merge_is_of_a_commonest_pair(words):
         if done < len(merges):
             assert counts[merges[done]] == max(counts.values()) >= 5
     assert len(merges) == 11 or max(counts.values(), default=0) < 5
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Dr. Lee sees J. Smith in the U.S. Army.", '"Why?" she asks.', "It is 2020.", "Stop!", "Am 3. Mai."],
+        ["a dog runs .", "a cat sleeps ."],
+        ["我在北京。", "你呢\uff1f"],
+    ],
+)
+def test_a_text_is_cut_into_sentences_if_training_had_single_ones(sentences):
+    known = abbreviations_in(["Ask Dr. Lee.", *["Go to Paris."] * 30, "I like Paris. You too?"])
+    assert known == {"Dr."}
+    assert (
+        list(
+            map(
+                SUBWORDS.decode,
+                Cutter(SUBWORDS, 255, known)(
+                    " ".join(sentences) if sentences[0].isascii() else "".join(sentences)
+                ),
+            )
+        )
+        == sentences
+    )
+    assert abbreviations_in(["It rains. We stay."] * 3) is None
+    assert len(Cutter(SUBWORDS, 255, None)(" ".join(sentences))) == 1
+
+
+def test_typographic_marks_are_plain_unless_they_were_learned():
+    text = "it\u2019s \u201cso\u201d"
+    learned = Subwords.learn([text] * 5, 300)
+    assert Cutter(SUBWORDS, 255, None)(text) == [SUBWORDS.encode('it\'s "so"')]
+    assert Cutter(learned, 255, None)(text) == [learned.encode(text)]
 
 
 def test_merges_cannot_grow_without_bound():

@@ -240,6 +240,7 @@ def test_a_translator_learns_and_answers_any_text(runs, translated):
         model.predict([sources[0], float("nan")])
     odd = [sources[0], "", " ".join(sources), "未知 🙂"]
     assert model.predict(odd)[:3] == [answers[0], "", " ".join(answers)]
+    assert model.predict("Hund Maus jagt. Bär Katze sieht.") == ["dog chases mouse. bear sees cat."]
     assert model.predict(odd) == [model.predict(text)[0] for text in odd]
 
 

@@ -50,7 +50,7 @@ class PairTable:
         names = [*columns.header_names(), *chain.from_iterable(pairs)]
         table = read_table(path, names, columns.sheet)
         if columns.text:
-            chosen = text_columns(table, columns.text)
+            chosen = _named(table, columns.text, option)
         else:
             named = ([*table.named([first]), *table.named([second])] for first, second in pairs)
             chosen = next((found for found in named if len(found) == 2), list[int]())
@@ -88,6 +88,13 @@ class PairTable:
         for column, content in zip(self.columns, ("a first text", "a second text"), strict=True):
             rows = filled_in(rows, [column], content, self.table.path)
         return rows if label is None else filled_in(rows, [label], "a label", self.table.path)
+
+
+def _named(table: Table, names: Sequence[str], option: str) -> list[int]:
+    try:
+        return text_columns(table, names)
+    except StriateError as error:
+        raise StriateError(str(error).replace("Check --text;", f"Check {option};")) from None
 
 
 def _wordy(table: Table, label: str | None, usual: list[int]) -> list[int]:

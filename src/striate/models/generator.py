@@ -12,7 +12,7 @@ from .architecture import Recipe, TaskArchitecture
 from .parts import chain, conv
 
 TRANSFORMATION_COUNT = 8
-_GROWTH = 16  # of the maps' side, by four doublings
+GROWTH = 16  # of the maps' side, by four doublings
 _KNOTS = 5  # along each side of a warp
 _WHITE = (1.0, 1.0, 1.0)
 
@@ -72,7 +72,7 @@ class PublishedGenerator(ViewGenerator):
         maps: int = 256,
     ) -> None:
         super().__init__(objects, 2 * maps, nn.ReLU)
-        self.size, side = size, math.ceil(size / _GROWTH)
+        self.size, side = size, math.ceil(size / GROWTH)
 
         def stream(published: Sequence[int], start: Sequence[float]) -> nn.Sequential:
             counts = [math.ceil(count * maps / 256) for count in published] + [len(start)]
@@ -112,7 +112,7 @@ class Generator(ViewGenerator):
         maps: int = 128,
     ) -> None:
         super().__init__(objects, maps, nn.SiLU)
-        side, counts = math.ceil(size / _GROWTH), [math.ceil(maps * eighths / 8) for eighths in (8, 4, 3, 2)]
+        side, counts = math.ceil(size / GROWTH), [math.ceil(maps * eighths / 8) for eighths in (8, 4, 3, 2)]
         empty = torch.tensor([*background, 0.0] if masks else background, device="cpu")
         self.stream = chain(
             dropout1=nn.Dropout(0.06),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def counted(results: Mapping[str, Any], noun: str) -> str:
+def counted(results: Mapping[str, Any], noun: str, key: str = "count") -> str:
     """Such as "2,012 test sentences"."""
-    return " ".join(filter(None, [f"{results['count']:,}", results.get("split"), noun]))
+    count, plural = results[key], noun + ("es" if noun.endswith("ch") else "s")
+    return " ".join(filter(None, [f"{count:,}", results.get("split"), noun if count == 1 else plural]))

@@ -120,7 +120,7 @@ class ImageGenerator(Model):
     def verdict(self, results: Mapping[str, Any]) -> str:
         masks = f" The masks overlap by {results['mask_iou']:.1%}." if "mask_iou" in results else ""
         error = f"{results['mse']:.5f} ({results['psnr']:.1f} dB)"
-        return f"The mean squared error on {counted(results, 'views')} is {error}.{masks}"
+        return f"The mean squared error on {counted(results, 'view')} is {error}.{masks}"
 
     def inputs(self, numbers: Tensor, angles: Tensor, transformations: Tensor) -> tuple[Tensor, ...]:
         """What the network takes, on its device."""

@@ -19,8 +19,8 @@ from striate.data.sources import training_splits
 from striate.data.splits import count_overlap
 from striate.data.transformations import at_random, taught_by
 from striate.data.views import Views, ViewSet, open_views
-from striate.errors import check_range
-from striate.models.generator import ARCHITECTURES, PublishedGenerator
+from striate.errors import StriateError, check_range
+from striate.models.generator import ARCHITECTURES, GROWTH, PublishedGenerator
 from striate.tasks.generate.gallery import gallery
 from striate.tasks.generate.model import ImageGenerator
 from striate.tasks.generate.scene import MOST_SIZE, Scene
@@ -65,12 +65,19 @@ class Generate(Task):
         torch.manual_seed(options.seed or 0)
         self.model = ImageGenerator.new(name, self.scene, options.maps)
         self.network, self.model.device = self.model.network, job.backend.device
-        self.loss_name = "squared" if isinstance(self.network, PublishedGenerator) else "smooth-absolute"
+        is_published = isinstance(self.network, PublishedGenerator)
+        self.loss_name = "squared" if is_published else "smooth-absolute"
         spaced = np.arange(self.sample_count) % math.ceil(self.sample_count / _WATCHED) == 0
         self.watched = self.sets.get("validation") or self.train.subset(spaced)
         self.score_name = "val_psnr" if "validation" in self.sets else "seen_psnr"
         epochs = max(recipe.epochs, min(math.ceil(_SHOWINGS / self.sample_count), _MOST_EPOCHS))
         settings = options.settings(replace(recipe, epochs=epochs), self.sample_count)
+        is_tiny = self.scene.size <= GROWTH and not is_published
+        if is_tiny and settings.batch_size < 2 * job.backend.team.size:
+            raise StriateError(  # batch norm would see a single value
+                f"Pictures of up to {GROWTH} pixels need batches of two views or more. "
+                "Raise --batch-size or --image-size."
+            )
         self.plan = Plan(settings, self.loss_name, label_smoothing=0.0, balanced=False)
 
     def fit(self) -> Model:

@@ -29,6 +29,7 @@ from striate.tasks.go.games import GameSet
 from striate.tasks.go.judge import Judge, check_side, network_inputs
 from striate.tasks.go.search import Effort, Search
 from striate.tasks.model import Model
+from striate.tasks.verdicts import counted
 from striate.training import model_file
 
 _GAMES_AT_ONCE = 16
@@ -108,7 +109,8 @@ class GoModel(Model):
                     rows[row] = record.name, vertex(point), share, win_rate
             yield from rows
         if faults:
-            raise IncompleteError(f"Some games have no answer. {listing(faults, 5)}")
+            causes = listing((str(fault).removesuffix(".") for fault in faults), 5)
+            raise IncompleteError(f"Some games have no answer. {causes}.")
 
     def evaluate(self, data: Data) -> dict[str, Any]:
         with showing_notices():
@@ -121,9 +123,9 @@ class GoModel(Model):
         if "win_rate" in results:
             return "It wins {win_rate:.1%} of {count:,} games against its first self.".format(**results)
         return (
-            "{accuracy:.2%} of {count:,} moves in {games:,} {split} games are predicted, "
-            "and {top_5_accuracy:.2%} are among the five likeliest."
-        ).format(**{"split": "given", **results})
+            f"{results['accuracy']:.2%} of {results['count']:,} moves in {counted(results, 'game', 'games')} "
+            f"are predicted, and {results['top_5_accuracy']:.2%} are among the five likeliest."
+        )
 
     def header(self) -> dict[str, Any]:
         architecture = {"name": self.architecture, "maps": self.maps}

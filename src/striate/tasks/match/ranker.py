@@ -65,7 +65,7 @@ class Ranker(Matcher):
 
     def verdict(self, results: Mapping[str, Any]) -> str:
         return (
-            f"Of {counted(results, 'matches')}, {results['accuracy']:.2%} beat up to {RIVALS} rivals; "
+            f"Of {counted(results, 'match')}, {results['accuracy']:.2%} beat up to {RIVALS} rivals; "
             f"mean reciprocal rank {results['mean_reciprocal_rank']:.3f}."
         )
 

@@ -9,7 +9,7 @@ from striate.errors import StriateError
 
 _VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "-1", "false", "no"), False),
+    **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no"), False),
 }
 _FIRST_DRAW = 32
 

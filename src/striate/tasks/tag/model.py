@@ -109,7 +109,7 @@ class Tagger(CorpusModel):
 
     def verdict(self, results: Mapping[str, Any]) -> str:
         words = (
-            f"{results['accuracy']:.2%} of the words in {counted(results, 'sentences')} are tagged rightly."
+            f"{results['accuracy']:.2%} of the words in {counted(results, 'sentence')} are tagged rightly."
         )
         if "f1" not in results:
             return words

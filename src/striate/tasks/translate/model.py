@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, cast
@@ -27,6 +27,7 @@ from striate.nn.beams import Step, beam_search
 from striate.nn.decoding import END, PAD, START, EncoderDecoder, text_losses
 from striate.notices import showing_notices
 from striate.tasks.corpus_model import Annotator, CorpusModel, Names, random_pairs
+from striate.tasks.translate.sentences import Cutter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
@@ -36,7 +37,6 @@ BEAM, MOST_BEAM = 5, 100
 MOST_TOKENS = POSITIONS - 1  # of a text, without its start and end
 _HYPOTHESES = 320  # that are decoded together
 _LARGE_JOB = 5000  # hypotheses, from which the engine repays its compiling
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese
 
 
@@ -48,6 +48,7 @@ class Translator(CorpusModel):
     target_words: Subwords = field(repr=False)
     longest: int  # tokens of a source in training
     stretch: float  # target tokens for each of the source's, in training
+    abbreviations: frozenset[str] | None = field(repr=False)  # None: texts are not cut into sentences
 
     def predict(self, texts: Texts, beam: int = BEAM) -> list[str]:
         """Each text's translation, in order. A `Path` is read as the command line reads it."""
@@ -64,11 +65,13 @@ class Translator(CorpusModel):
         for chunk in chunks(texts):
             if odd := [text for text in chunk if not isinstance(text, str)]:
                 raise StriateError(f"Each text to translate must be a string, and {odd[0]!r:.50} is none.")
-            pieces = [self._pieces(text) for text in chunk]
+            pieces = list(map(self._cutter, chunk))
             asked += beam * sum(map(len, pieces))
             if not step and (backend := self.backend(asked >= _LARGE_JOB)).engine == "striate":
                 step = backend.prepare(Step(self._placed()[0]))
-            translations = iter(self._search([piece for some in pieces for piece in some], beam, step))
+            translations = iter(
+                self._search([[*piece, END] for some in pieces for piece in some], beam, step)
+            )
             for text, some in zip(chunk, pieces, strict=True):
                 tokens = (token for piece in islice(translations, len(some)) for token in piece)
                 yield text, self.target_words.decode(tokens)
@@ -131,7 +134,7 @@ class Translator(CorpusModel):
     def verdict(self, results: Mapping[str, Any]) -> str:
         return (
             f"BLEU {results['bleu']:.1f} ({results['bleu_lowercase']:.1f} in lower case) and chrF "
-            f"{results['chrf']:.1f} on {counted(results, 'texts')}; perplexity {results['perplexity']:.2f}."
+            f"{results['chrf']:.1f} on {counted(results, 'text')}; perplexity {results['perplexity']:.2f}."
         )
 
     def encode(self, samples: Corpus) -> tuple[Ragged, Ragged]:
@@ -158,6 +161,7 @@ class Translator(CorpusModel):
             "merges": [self.source_words.merges, self.target_words.merges],
             "longest": self.longest,
             "stretch": self.stretch,
+            "abbreviations": None if self.abbreviations is None else sorted(self.abbreviations),
         }
 
     @classmethod
@@ -165,6 +169,7 @@ class Translator(CorpusModel):
         cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor], module: nn.Module | None
     ) -> Self:
         source, target = map(Subwords, header["merges"])
+        abbreviations = header.get("abbreviations")
         check_range("The longest source", header["longest"], 1, MOST_TOKENS)
         check_range("The ratio of lengths", header["stretch"], 0, POSITIONS)
         return cls(
@@ -173,6 +178,7 @@ class Translator(CorpusModel):
             target,
             int(header["longest"]),
             header["stretch"],
+            None if abbreviations is None else frozenset(abbreviations),
             **cls._record_of(header),
         )
 
@@ -181,12 +187,9 @@ class Translator(CorpusModel):
         examples = random_pairs(len(self.source_words), len(self.target_words))
         self._write_onnx(path, lengths, {"scores": torch.clone}, examples)
 
-    def _pieces(self, text: str) -> list[list[int]]:
-        """A text longer than any in training goes a sentence at a time, and such a sentence in parts."""
-        parts = [self.source_words.encode(text)]
-        if len(parts[0]) > self.longest:
-            parts = [self.source_words.encode(sentence) for sentence in _SENTENCE_END.split(text)]
-        return [[*piece, END] for part in parts for piece in chunks(part, self.longest)]
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter(self.source_words, self.longest, self.abbreviations)
 
     def _search(self, pieces: list[list[int]], beam: int, step: Forward | None) -> list[list[int]]:
         (network, device), sources, found = self._placed(), Ragged.of(pieces), dict[int, list[int]]()

@@ -22,6 +22,7 @@ from striate.tasks.corpus_task import CorpusTask, new_network
 from striate.tasks.job import Job
 from striate.tasks.model import Model
 from striate.tasks.translate.model import MOST_TOKENS, Translator, perplexity
+from striate.tasks.translate.sentences import abbreviations_in
 from striate.training.task import Batch, Forward, Metrics
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Translate(CorpusTask):
             columns=Columns(text=languages),
             longest=int(lengths[:, 0].max()),
             stretch=float(lengths[:, 1].sum() / lengths[:, 0].sum()),
+            abbreviations=abbreviations_in(self.train.column(0)),
         )
         self._sources, self._targets = self.model.encode(self.train)
         self._held_out = self.model.encode(self.validation)
