@@ -23,7 +23,7 @@ from striate.engine.kernels.convolution.blocking import Problem
 from striate.engine.kernels.convolution.geometry import Axis, Geometry
 from striate.engine.kernels.node import Constant, Store
 from striate.engine.kernels.view import C, H, N, Shape, W, dense_strides
-from striate.engine.runtime.program import Pass
+from striate.engine.runtime.program import Pass, compile_passes
 
 MOST_FLOATS = 1 << 23
 
@@ -73,7 +73,7 @@ def timer(problem: Problem, algorithm: Algorithm, memory: torch.Tensor) -> Calla
     with mock.patch.object(node, "best_algorithm", return_value=algorithm):
         stages = Pass("", Schedule(Fusion(stores, [], Constant(0).order), *machine).forward)
     _, scratch = place(stages.blocks, [])
-    stages.compile(problem.target)
+    compile_passes([stages], problem.target)
 
     def seconds() -> float:
         addresses = [row.data_ptr() + 64 * random.randrange(MOST_FLOATS // 32) for row in memory]

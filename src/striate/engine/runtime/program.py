@@ -57,6 +57,16 @@ class Pass:
             POOL.give_back(memory)
 
 
+def compile_passes(passes: Sequence[Pass], target: Target) -> None:
+    """Together, so that all their kernels can be assembled at once."""
+    emitters = {
+        key: stage.module for it in passes for stage, (key, _) in zip(it.stages, it.parts, strict=True)
+    }
+    functions = function_addresses(emitters, target)
+    for it in passes:
+        it.link(functions, target)
+
+
 class Program:
     def __init__(self, plan: Plan) -> None:
         builder = plan.builder
@@ -72,13 +82,7 @@ class Program:
         self._kept = [slot for slot in range(self._given) if slot in read_again]
 
     def compile(self, target: Target) -> None:
-        passes = self._forward, self._backward
-        emitters = {
-            key: stage.module for it in passes for stage, (key, _) in zip(it.stages, it.parts, strict=True)
-        }
-        functions = function_addresses(emitters, target)
-        for it in passes:
-            it.link(functions, target)
+        compile_passes([self._forward, self._backward], target)
 
     def forward(self, inputs: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
         """The outputs, and what `backward` will need."""
