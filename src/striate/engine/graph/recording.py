@@ -76,7 +76,8 @@ class Recorder(TorchFunctionMode):
             return None
         if not isinstance(result, Operand):
             return None
-        return torch.empty_strided(result.shape, packed_like(result.shape, [4 - it for it in result.axes]))
+        strides = packed_like(result.shape, [4 - axis for axis in result.axes])
+        return torch.empty_strided(result.shape, strides, dtype=torch.float32, device="cpu")
 
     def _remember(self, node: fx.Node, result: Any, name: str) -> None:
         node.meta["example_value"] = result
@@ -91,7 +92,7 @@ class Recorder(TorchFunctionMode):
 
 def blank(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """Memory that is never touched costs nothing. Integers may be indices, so they are zero."""
-    return (torch.empty if dtype.is_floating_point else torch.zeros)(shape, dtype=dtype)
+    return (torch.empty if dtype.is_floating_point else torch.zeros)(shape, dtype=dtype, device="cpu")
 
 
 def _as_dynamo_has_it(
