@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from torch import Generator, Tensor
 
+from striate.data.batching import round_up
 from striate.data.folders import user_path
 from striate.errors import check_range
 from striate.go.board import BLACK, PASS, WHITE
@@ -52,11 +53,11 @@ def play_games(black: Judge, white: Judge, games: Sequence[Game], rollouts: Roll
     while going := [game for game in games if not game.is_over]:
         judge, first = black if going[0].mover == BLACK else white, going[0]
         views = layouts(first.side)[random.integers(SYMMETRIES, size=len(going))]
-        inputs = network_inputs(
-            np.concatenate([game.boards for game in going]), views, first.komi, judge.device
-        )
-        odds = judge(inputs)[0] + 1e-20
-        odds[:, :-1] *= inputs[0][:, SENSIBLE].flatten(1).cpu().numpy()
+        rows = np.arange(round_up(len(going))) % len(going)  # the engine plans afresh for each size of batch
+        boards = np.concatenate([going[row].boards for row in rows])
+        inputs = network_inputs(boards, views[rows], first.komi, judge.device)
+        odds = judge(inputs)[0][: len(going)] + 1e-20
+        odds[:, :-1] *= inputs[0][: len(going), SENSIBLE].flatten(1).cpu().numpy()
         drawn = (odds / random.exponential(size=odds.shape)).argmax(1)
         for game, point in zip(going, views[np.arange(len(going)), drawn].tolist(), strict=True):
             game.play(point if game.is_legal(point) else PASS)
