@@ -70,7 +70,7 @@ def beam_search(
         best, count = best.where(going, math.inf), int(going.sum())  # one that stays on changes no more
         if step and count >= _FEWEST_COMPILED:
             count = 1 << (count - 1).bit_length()
-        kept = (~going).argsort(stable=True)[:count].sort().values
+        kept = (~going).byte().argsort(stable=True)[:count].sort().values
         rows = (first_rows[:, None] + choices // scores.shape[2])[kept].flatten()
         tokens = choices[kept] % scores.shape[2] + END + 1
         written = torch.cat([written[rows], tokens.view(-1, 1)], 1)
