@@ -17,6 +17,7 @@ from striate.data.parallel import ParallelReader
 from striate.data.spans import IOBES, find_spans, prefixes_of, respell
 from striate.data.subwords import Subwords
 from striate.data.tagged import open_tagged
+from striate.tasks.tag.inputs import read_sentences
 from striate.tasks.tag.tags import Tags
 from striate.tasks.tag.words import Splitter
 from striate.tasks.translate.sentences import Cutter, abbreviations_in
@@ -88,6 +89,11 @@ def test_a_bad_conll_line_is_named(write, text, message):
 def test_tagged_words_in_a_table(write, name, text):
     corpus = open_tagged(write(name, text), Columns())["train"]
     assert (corpus.texts, corpus.labels) == ([("Zoë", "NA"), (",",)], [("B-X", "I-X"), ("O",)])
+
+
+@pytest.mark.parametrize("text", ["sentence,words\nDogs run.,2\n", "word,text\ndog,Dogs run.\n"])
+def test_running_text_is_not_taken_for_words(write, text):
+    assert list(read_sentences(write("a.csv", text), Columns())) == ["Dogs run."]
 
 
 def test_a_word_without_a_tag_is_named(write):

@@ -35,10 +35,13 @@ class WordTable:
 
     @property
     def has_words(self) -> bool:
-        """As opposed to running text."""
-        usual = self.columns.usual.text if self.columns.usual else ()
+        """As opposed to running text, beside which a column called `words` may be a count or a keyword."""
+        table, usual = self.table, self.columns.usual.text if self.columns.usual else ()
+        if not self.columns.text and set(table.named(TEXT_NAMES)) - set(table.named(_SENTENCE_NAMES)):
+            return False
         names = [*_WORD_NAMES, *(name for name in usual if name.casefold() not in TEXT_NAMES)]
-        return bool(set(self.table.named(names)).intersection(self._candidates()))
+        found = set(table.named(names)).intersection(self._candidates())
+        return any(not row.cell(column).isdecimal() for column in found for row in table.sample)
 
     @cached_property
     def word_column(self) -> int:
