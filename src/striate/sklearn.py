@@ -13,9 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from striate.errors import StriateError
+from striate.models import CATALOGUE
 from striate.tasks import ImageClassifier, train
 
 __all__ = ["CNNClassifier"]
+
+Samples = list[str] | list[list[str]] | NDArray[np.uint8]
 
 
 class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -25,6 +28,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     image a row. Rows are folded to `image_shape`, by default a square in grey or with three channels last.
     Values of any range are scaled to 8 bits by the range that `fit` saw. Other parameters are those of
     `striate.train`, and None leaves the choice to it. The fitted model, or copy of a module, is `model_`.
+    For `arc-i` and `arc-ii`, `X` has two columns of texts.
     """
 
     def __init__(
@@ -64,7 +68,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state, self.engine, self.device, self.verbose = random_state, engine, device, verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        samples: list[str] | NDArray[np.uint8] | None = _strings(X)
+        if (task := self._task()) not in (None, "classify-images", "classify-text", "match"):
+            raise StriateError(f"{self.model} is no classifier. Train it with striate.train.")
+        samples: Samples | None = _pairs(X) if task == "match" else _strings(X)
         if samples is None:
             values, labels = validate_data(self, X, y, allow_nd=True)
             self.range_ = float(values.min()), float(values.max())
@@ -80,7 +86,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self)
-        samples: list[str] | NDArray[np.uint8] | None = _strings(X)
+        samples: Samples | None = _pairs(X) if self.model_.task == "match" else _strings(X)
         if samples is None:
             if not isinstance(self.model_, ImageClassifier):
                 raise StriateError("This estimator was fitted to texts, and X holds none.")
@@ -91,6 +97,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         numbers = self.predict_proba(X).argmax(1)
         return self.classes_[numbers]
+
+    def _task(self) -> str | None:
+        return CATALOGUE[self.model].task if isinstance(self.model, str) and self.model in CATALOGUE else None
 
     def _images(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         if values.ndim == 2:
@@ -113,6 +122,12 @@ def _strings(X: Any) -> list[str] | None:
     if values.size != len(values):
         raise StriateError("X has several columns, with texts among them. Give one column of texts.")
     return [os.fspath(it) if isinstance(it, os.PathLike) else it for it in values.ravel().tolist()]
+
+
+def _pairs(X: Any) -> list[list[str]]:
+    if (values := np.asarray(X, dtype=object)).shape[1:] != (2,):
+        raise StriateError("For a network that matches texts, X must have two columns of them.")
+    return values.tolist()
 
 
 def _square(features: int) -> tuple[int, int, int]:
