@@ -85,6 +85,8 @@ def test_gtp_scores_a_game_and_loads_one(talk, tmp_path):
     replies = talk(f"loadsgf {path}", "final_status_list dead", "final_score", "komi 7", "final_score")
     assert replies == ["=", "= G2", "= B+4.5", "=", "= 0"]
     assert talk("undo", "play w C3", "undo", "play b C3") == ["? cannot undo", "=", "=", "="]
+    handicapped = talk("clear_board", "set_free_handicap B2 D4", "play w C3", "undo", "undo")
+    assert handicapped == ["=", "=", "=", "=", "? cannot undo"]
 
 
 @pytest.mark.parametrize("side", [7, 8, 9, 12, 13, 19])

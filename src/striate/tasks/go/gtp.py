@@ -76,6 +76,7 @@ class Commands:
     def __init__(self, search: Search, game: Game) -> None:
         self._search, self._game = search, game
         self._seconds: dict[int, float] = {}  # that each colour may spend on its next move
+        self._handicapped: tuple[Game, int] | None = None  # a game, and its stones, which are no moves
 
     def protocol_version(self) -> str:
         return "2"
@@ -128,6 +129,7 @@ class Commands:
         if not 2 <= len(set(points) - {PASS}) == len(points) < game.side**2:
             raise StriateError("bad vertex list")
         self._game = Game.after(game.side, game.komi, points)
+        self._handicapped = self._game, len(points)
 
     def play(self, colour: str, name: str) -> None:
         """The controller is the referee, and its rules may allow a position to repeat."""
@@ -145,6 +147,8 @@ class Commands:
         return "resign" if point is None else vertex(point)
 
     def undo(self) -> None:
+        if self._handicapped == (self._game, len(self._game.moves)):
+            raise StriateError("cannot undo")
         self._game.undo()
 
     def time_settings(self, main: str, period: str, stones: str) -> None:
