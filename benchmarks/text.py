@@ -23,9 +23,11 @@ from pathlib import Path
 
 SETS = ("trec", "mr", "subj", "sst2", "ag-news", "sst1", "waimai-10k")
 PAPERS: list[tuple[str, str, dict[str, object]]] = [
-    ("dcnn", "trec", {"embeddings": "sentence-transformers/all-MiniLM-L6-v2"}),
+    ("dcnn", "trec", {}),
+    ("dcnn", "trec", {"embeddings": "sentence-transformers/all-MiniLM-L6-v2", "dimension": 96}),
     ("dcnn-shallow", "trec", {}),
     *(("kim-rand", name, {}) for name in ("trec", "mr", "sst2")),
+    ("kim-rand", "sst2", {"adversarial": 0.5}),
     ("kim-rand", "sst2-phrases", {"epochs": 3}),
     ("char-small", "waimai-10k", {}),
 ]
@@ -140,7 +142,8 @@ def papers(options: argparse.Namespace, work: Path) -> None:
             folder = (
                 sst2_phrases(options.data, work / name) if name == "sst2-phrases" else options.data / name
             )
-            show(f"{model}, {name}", (striate_accuracy(folder, model, seed, **own) for seed in options.seeds))
+            row = ", ".join([model, name, *(f"{option} {value}" for option, value in own.items())])
+            show(row, (striate_accuracy(folder, model, seed, **own) for seed in options.seeds))
 
 
 def train(folder: Path, work: Path, engine: str = "striate") -> float:

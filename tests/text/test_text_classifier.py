@@ -59,7 +59,7 @@ def test_the_character_network_learns_and_loads_again(train, tmp_path):
     ],
 )
 def test_kims_variants_tune_only_their_own_vectors_in_use(train, reviews, english_model, name, changed):
-    model = train(reviews(), name, embeddings=english_model, maps=4, max_norm=0.001)
+    model = train(reviews(), name, embeddings=english_model, maps=4, max_norm=0.001, adversarial=0.3)
     first, tokenizer = choose_embeddings(english_model, reviews()[0]), model.tokenizer
     for table, tuned in changed.items():
         vectors = getattr(model.network, table).weight
@@ -211,6 +211,7 @@ def test_the_commands_remember_the_chosen_columns(cli, reviews, english_model, w
         ({"model": "kim-rand", "widths": "3-5"}, "such as 3,4,5"),
         ({"model": "kim-rand", "activation": "cube"}, "Choose from: relu"),
         ({"model": "char-small", "embeddings": "glove.txt"}, "takes no embeddings"),
+        ({"model": "char-small", "adversarial": 0.3}, "--adversarial does not apply"),
         ({"embeddings": "glove.txt"}, "no embeddings at 'glove.txt'"),
         ({"model": "resnet18"}, "For texts, choose: phrases"),
         ({"image_size": 32}, "does not apply"),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import striate.engine
-from striate.models import TEXT_ARCHITECTURES, kim
+from striate.models import TEXT_ARCHITECTURES, lookups
 from striate.models.characters import CharacterNetwork
 from striate.models.dcnn import DCNN
 from striate.models.kim import SentenceNetwork
@@ -36,7 +36,7 @@ def small(name):
         {
             "kim": lambda: SentenceNetwork(30, 3, 8, maps=4),
             "multichannel": lambda: SentenceNetwork(30, 3, 8, (1, 7), 4, "tanh", static=True),
-            "many filters": lambda: SentenceNetwork(30, 3, 8, (2, 3), maps=35),
+            "phrases": lambda: SentenceNetwork(30, 3, 8, (1, 3), maps=35, places=True),
             "dcnn": lambda: DCNN(30, 3, 8, layer_maps=(2, 3)),
             "dcnn-shallow": lambda: DCNN(30, 3, 8, (8,), (2,)),
             "one-hot": lambda: CharacterNetwork(30, 3, 123, maps=4, hidden=8),
@@ -45,7 +45,9 @@ def small(name):
     )
 
 
-@pytest.mark.parametrize("name", ["kim", "multichannel", "dcnn", "dcnn-shallow", "one-hot", "embedded"])
+@pytest.mark.parametrize(
+    "name", ["kim", "multichannel", "phrases", "dcnn", "dcnn-shallow", "one-hot", "embedded"]
+)
 @settings(max_examples=20)
 @given(texts=TEXTS, extra=st.integers(0, 9))
 def test_padding_and_neighbours_change_no_answer(name, texts, extra):
@@ -54,12 +56,12 @@ def test_padding_and_neighbours_change_no_answer(name, texts, extra):
     torch.testing.assert_close(network(padded(texts, extra)), alone)
 
 
-@pytest.mark.parametrize("name", ["kim", "multichannel", "many filters"])
+@pytest.mark.parametrize("name", ["kim", "multichannel", "phrases"])
 @settings(max_examples=20)
 @given(batches=st.lists(TEXTS, min_size=1, max_size=3))
 def test_looking_responses_up_gives_the_convolutions_scores(name, batches):
     network, batches = small(name), [padded(texts) for texts in batches]
-    with mock.patch.object(kim, "_TABLE_VALUES", 1):
+    with mock.patch.object(lookups, "_TABLE_VALUES", 1):
         torch.testing.assert_close(network.look_up(batches), torch.cat([network(batch) for batch in batches]))
 
 
@@ -74,6 +76,17 @@ def test_kim_against_the_papers_order_of_operations(texts):
         )
         features.append((responses + bias[:, None]).tanh().amax(2))
     torch.testing.assert_close(network(padded(texts)), network.fc(torch.cat(features, 1)))
+
+
+def test_a_vector_tells_its_tokens_place():
+    network = SentenceNetwork(2, dimension=3, places=True)
+    network.embedding.weight.data.zero_()
+    network.places.data = torch.eye(3)
+    assert network.embed(torch.tensor([[1, 1, 1, 1, 0]]))[0].T.tolist() == [
+        [-0.75, -0.25, 0.25, 0.75, 0],
+        [1, 0, 0, 0, 0],
+        [0, 0, 0, 1, 0],
+    ]
 
 
 @settings(max_examples=20)

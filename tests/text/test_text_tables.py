@@ -128,7 +128,7 @@ def tickets(tmp_path, write_rows):
 
 
 def test_ambiguous_columns_are_listed_with_the_option(tickets):
-    with pytest.raises(StriateError, match=r"--text.*id, Subject, Details, Team, Urgency"):
+    with pytest.raises(StriateError, match=r"--text.*id, Subject, Details, Team, Urgency.*--model"):
         read(tickets)
     with pytest.raises(StriateError, match=r"--label.*id, Subject, Details, Team, Urgency"):
         read(tickets, text=["details"])

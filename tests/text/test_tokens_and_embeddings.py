@@ -11,7 +11,7 @@ from sklearn.decomposition import TruncatedSVD
 from striate import StriateError
 from striate.data import pieces
 from striate.data.embedding_files import read_spec
-from striate.data.embeddings import choose_embeddings, is_english
+from striate.data.embeddings import SCALE, choose_embeddings, is_english
 from striate.data.tokenizer import UNKNOWN, Tokenizer, count_words
 
 VECTORS = "The 1 0 0\nthe 9 9 9\ngood 0 2 0\n. . . 1 1 1\nnew 0 0 -3\n"
@@ -101,6 +101,14 @@ def test_vectors_are_reduced_to_their_principal_components(english_model):
     torch.testing.assert_close(ours / ours.max(), theirs / theirs.max(), atol=1e-3, rtol=0)
     with pytest.raises(StriateError, match="from 1 to 96"):
         found.reduced(97)
+
+
+def test_levelled_vectors_keep_their_directions(english_model):
+    found = choose_embeddings(english_model, ["the film was great"])
+    vectors = found.levelled().vectors
+    assert not vectors[0].any()
+    assert vectors[1:].square().mean(1).sqrt().tolist() == pytest.approx([SCALE] * (len(vectors) - 1))
+    assert torch.cosine_similarity(vectors, found.vectors)[1:].min() > 0.9999
 
 
 def test_emoji_are_learned_and_an_unseen_one_erases_no_word(english_model):

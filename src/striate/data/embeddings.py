@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from striate.data.embedding_files import read_spec, read_token_table, read_word_vectors
@@ -42,6 +43,12 @@ class Embeddings:
         axes = torch.linalg.eigh(self.vectors.T @ self.vectors).eigenvectors.flip(1)
         vectors = self.vectors @ axes[:, :dimension]
         return replace(self, vectors=vectors * (SCALE / vectors.square().mean().sqrt()))
+
+    def levelled(self) -> Self:
+        """With all the vectors of one length, but for those that are zero."""
+        if self.vectors is None:
+            return self
+        return replace(self, vectors=F.normalize(self.vectors) * (SCALE * self.vectors.shape[1] ** 0.5))
 
 
 def choose_embeddings(source: str | None, texts: Sequence[str]) -> Embeddings:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from striate.data.columns import Columns, data_rows, filled_in, label_column, read_labels, text_columns
-from striate.data.folders import contents
+from striate.data.folders import OTHER_TASKS, contents
 from striate.data.samples import SPLIT_NAMES, Labels, Samples, class_name
 from striate.data.sources import Data, open_class_folders
 from striate.data.tables import TABLE_SUFFIXES, Row, read_table
@@ -72,8 +72,13 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
         )
     table = read_table(path, columns.header_names(), columns.sheet)
     columns = columns.settled(table)
-    texts = text_columns(table, columns.text)
-    column = label_column(table, columns.label, texts)
+    try:
+        texts = text_columns(table, columns.text)
+        column = label_column(table, columns.label, texts)
+    except StriateError as error:
+        if columns.usual or columns.text or columns.label:  # the task is not in doubt
+            raise
+        raise StriateError(f"{error} {OTHER_TASKS}") from None
     if column in texts:
         raise StriateError("The column of labels cannot also be a column of texts. Check --text and --label.")
     if len(table.header.cells) > len(texts) + 1:

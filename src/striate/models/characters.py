@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -29,7 +30,9 @@ class OneHot(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.rows: Tensor
-        self.register_buffer("rows", F.pad(torch.eye(ALPHABET), (0, 0, 2, 0)), persistent=False)
+        self.register_buffer(
+            "rows", torch.from_numpy(np.eye(ALPHABET + 2, ALPHABET, -2, "f4")), persistent=False
+        )
 
     def forward(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.rows)

@@ -67,7 +67,12 @@ class DCNN(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.fc = nn.Linear((dimension >> len(widths)) * layer_maps[-1] * top, classes)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.embedding(tokens)
+
+    def forward(self, tokens: Tensor, vectors: Tensor | None = None) -> Tensor:
+        """`vectors` take the place of what `embed` makes of the tokens."""
+        x = F.pad((self.embed(tokens) if vectors is None else vectors).transpose(1, 2), (0, self.top - 1))
         tokens, layers = F.pad(tokens, (0, self.top - 1)), len(self.stages)
         lengths = size = lengths_of(tokens).clamp(min=self.top)
         longest, plans = tokens.shape[1], []
@@ -80,7 +85,6 @@ class DCNN(nn.Module):
             )
             plans.append((*cast(Stage, stage).masks(lengths, longest, keep, most), most))
             lengths, longest = keep, most
-        x = self.embedding(tokens).transpose(1, 2)
         for stage, plan in zip(self.stages, plans, strict=True):
             x = stage(x, *plan)
         return self.fc(self.dropout(x.flatten(1)))
@@ -95,6 +99,7 @@ ARCHITECTURES = {
         DCNN,
         recipes=_RECIPES,
         embeddings="random",
+        adversarial=0.3,
     ),
     "dcnn-shallow": TextArchitecture(
         "The same with one layer, as published for questions",
@@ -102,5 +107,6 @@ ARCHITECTURES = {
         partial(DCNN, dimension=32, widths=(8,), layer_maps=(5,)),
         recipes=_RECIPES,
         embeddings="random",
+        adversarial=0.3,
     ),
 }

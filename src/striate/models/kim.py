@@ -6,15 +6,14 @@ Zhang and Wallace (2015) vary its widths, maps, activation, dropout and norm cap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import check_choice
 from .architecture import Recipe, TextArchitecture
-from .tokens import token_table
+from .lookups import Added, strongest_responses
+from .tokens import lengths_of, token_table
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -23,13 +22,13 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "softplus": nn.Softplus,
     "identity": nn.Identity,
 }
-_TABLE_VALUES = 2**22  # of responses held at once: about what a processor's cache takes
 
 
 class SentenceNetwork(nn.Module):
     """Embeddings, wide convolutions of several widths, each filter's maximum over time, and a dense layer.
 
     The embeddings have a `tuned` channel, a `static` one that keeps its first values, or both.
+    With `places`, learned vectors are added to them that tell the filters where in the text they are.
     """
 
     def __init__(
@@ -44,6 +43,8 @@ class SentenceNetwork(nn.Module):
         *,
         tuned: bool = True,
         static: bool = False,
+        places: bool = False,
+        gain: float = 1.0,  # of the filters' first values
     ) -> None:
         super().__init__()
         check_choice("activation", activation, ACTIVATIONS)
@@ -53,60 +54,45 @@ class SentenceNetwork(nn.Module):
         self.bias = nn.Parameter(torch.zeros(maps * len(widths)))
         self.activation, self.dropout = ACTIVATIONS[activation](), nn.Dropout(dropout)
         self.fc = nn.Linear(maps * len(widths), classes)
+        self.places = nn.Parameter(torch.zeros(3, dimension)) if places else None
+        for weights in self.convs.parameters():
+            weights.data *= gain
         nn.init.zeros_(self.fc.weight)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        """Both channels pass the same filters and their responses are added, so adding them does as well."""
-        vectors = self.embedding(tokens)
-        return vectors if self.static is None else vectors + self.static(tokens)
+        vectors = self._vectors(tokens)
+        return vectors if self.places is None else vectors + _places(tokens) @ self.places
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Takes token numbers (batch, length), or what `embed` makes of them."""
-        x = (inputs if inputs.is_floating_point() else self.embed(inputs)).transpose(1, 2)
+    def forward(self, tokens: Tensor, vectors: Tensor | None = None) -> Tensor:
+        """`vectors` take the place of what `embed` makes of the tokens."""
+        x = (self.embed(tokens) if vectors is None else vectors).transpose(1, 2)
         # A window of padding responds with 0. With that as every text's floor, padding changes nothing.
         return self._classify([conv(x).relu().max(2).values for conv in self.convs])
 
     @torch.no_grad()
     def look_up(self, batches: Sequence[Tensor]) -> Tensor:
-        """The scores that `forward` gives batches of token numbers, for far less arithmetic on many texts.
-
-        Each distinct token meets each filter once. A window's response is then a sum of table rows.
-        """
-        used = torch.cat([batch.flatten() for batch in batches]).bincount().bool()
-        used[0] = True  # padding keeps its number
-        vectors, numbers = self.embed(used.nonzero()[:, 0]), used.cumsum(0, dtype=torch.int32) - 1
-        renumbered = [numbers[batch] for batch in batches]
-        columns = []
-        for conv in self.convs:
-            weights = cast(Tensor, conv.weight)
-            for filters in weights.split(
-                max(_TABLE_VALUES // (len(vectors) * weights.shape[2]) // 16, 1) * 16
-            ):
-                table = _responses(vectors, filters)
-                columns.append([_strongest(table, tokens) for tokens in renumbered])
+        """The scores that `forward` gives the batches, for far less arithmetic where tokens recur."""
+        added = None if self.places is None else Added([*map(_places, batches)], self.places)
+        columns = strongest_responses(batches, self._vectors, self.convs.parameters(), added)
         return torch.cat([self._classify(row) for row in zip(*columns, strict=True)])
+
+    def _vectors(self, tokens: Tensor) -> Tensor:
+        """Both channels pass the same filters and their responses are added, so adding them does as well."""
+        vectors = self.embedding(tokens)
+        return vectors if self.static is None else vectors + self.static(tokens)
 
     def _classify(self, strongest: Sequence[Tensor]) -> Tensor:
         """The bias and the activation keep the responses' order, so they have waited for the maximum."""
         return self.fc(self.dropout(self.activation(torch.cat(list(strongest), 1) + self.bias)))
 
 
-def _responses(vectors: Tensor, filters: Tensor) -> Tensor:
-    """Of each tap of each filter to each vector, as (vectors, taps, filters).
-
-    This is a matrix product, which PyTorch's convolution does at twice the speed on AMD's processors.
-    """
-    taps = filters.permute(2, 0, 1).flatten(0, 1)
-    products = F.conv2d(vectors[None, None].permute(0, 3, 1, 2), taps[..., None, None])
-    return products.permute(0, 2, 3, 1).reshape(len(vectors), -1, len(filters))
-
-
-def _strongest(responses: Tensor, tokens: Tensor) -> Tensor:
-    width = responses.shape[1]
-    windows = F.pad(tokens, (width - 1, width - 1)).unfold(1, width, 1)
-    rows = windows * width + torch.arange(width, dtype=tokens.dtype)
-    sums = F.embedding_bag(rows.flatten(0, 1), responses.flatten(0, 1), mode="sum")
-    return sums.unflatten(0, (len(tokens), -1)).amax(1).relu_()
+def _places(tokens: Tensor) -> Tensor:
+    """How far along its text each token is, from -1 to 1; whether it is the first; whether it is the last."""
+    lengths, place = lengths_of(tokens), torch.ones_like(tokens).cumsum(1)
+    along = (2 * place - 1) / lengths.clamp(min=1) - 1
+    return (
+        torch.stack([along, (place == 1).float(), (place == lengths).float()], 2) * (tokens != 0)[..., None]
+    )
 
 
 _KIM = TextArchitecture(
@@ -121,8 +107,10 @@ ARCHITECTURES = {
     "phrases": TextArchitecture(
         "Filters of 1 to 4 tokens over pretrained vectors, trained adversarially: the default for texts",
         "classify-text",
-        partial(SentenceNetwork, dimension=384, widths=(1, 2, 3, 4), maps=256),
-        recipes=(Recipe("adam-adagrad", 4e-3, epochs=6, label_smoothing=0.1),),
+        partial(
+            SentenceNetwork, dimension=384, widths=(1, 2, 3, 4), maps=256, dropout=0.3, places=True, gain=0.3
+        ),
+        recipes=(Recipe("adam-adagrad", 1.5e-3, epochs=6, label_smoothing=0.1),),
         adversarial=0.3,
     ),
     "kim": _KIM,

@@ -138,6 +138,8 @@ class TextClassifier(Classifier[TextSet]):
         if name not in TEXT_ARCHITECTURES or TEXT_ARCHITECTURES[name].task != cls.task:
             raise StriateError("it needs a newer version of Striate")
         check_settings(settings)
+        if name == "phrases" and "places" not in tensors:  # as earlier versions trained it
+            settings = settings | {"places": False}
         check_range(
             "The length of a text", max_length := int(header["preprocessing"]["max_length"]), 1, MAX_LENGTH
         )

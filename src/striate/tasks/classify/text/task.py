@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 
 from striate.data.batching import PAD, Ragged, shuffled_batches
 from striate.data.text_set import TextSet
+from striate.models.dcnn import DCNN
 from striate.models.kim import SentenceNetwork
 from striate.tasks.classify.task import Classify
 from striate.tasks.classify.text.model import TextClassifier
@@ -50,18 +51,19 @@ class ClassifyTexts(Classify[TextSet]):
         """Learn each text again with its vectors moved the way that hurts most (Miyato and others 2017)."""
 
         def losses_at(vectors: Tensor) -> Tensor:
-            losses = self.objective.losses(forward(vectors), batch.targets)
+            losses = self.objective.losses(forward(tokens, vectors), batch.targets)
             losses.backward(batch.weights)
             return losses.detach()
 
         (tokens,) = batch.inputs
-        embedded = cast(SentenceNetwork, self.network).embed(tokens)
+        embedded = cast(SentenceNetwork | DCNN, self.network).embed(tokens)
         losses = losses_at(clean := embedded.detach().requires_grad_())
         slope = cast(Tensor, clean.grad).masked_fill_((tokens == PAD)[..., None], 0)
         steepness = torch.linalg.vector_norm(slope, dim=(1, 2), keepdim=True).clamp(min=1e-20)
         moved = torch.addcdiv(clean.detach(), slope, steepness, value=self.plan.adversarial).requires_grad_()
         losses_at(moved)
-        embedded.backward(slope.add_(cast(Tensor, moved.grad)))
+        if embedded.requires_grad:
+            embedded.backward(slope.add_(cast(Tensor, moved.grad)))
         return losses.requires_grad_(), []  # a leaf: the gradients are in place already
 
     def scorer(self, forward: Forward) -> TextScorer:

@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from striate.data.text_sources import open_text_splits
 from striate.data.tokenizer import UNKNOWN, Tokenizer, lower_case
 from striate.errors import StriateError
 from striate.models import TEXT_ARCHITECTURES, TextArchitecture, characters
+from striate.models.architecture import Recipe
 from striate.tasks.classify.dataset import Dataset
 from striate.tasks.classify.fit import fit
 from striate.tasks.classify.model import Classifier
@@ -24,6 +26,7 @@ from striate.tasks.classify.text.model import TextClassifier, check_settings
 from striate.tasks.classify.text.task import ClassifyTexts, TextPlan
 from striate.tasks.job import Job
 from striate.tasks.options import Options
+from striate.training.optimizers import sparse_tables
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,9 @@ NETWORK_OPTIONS = ("dimension", "widths", "maps", "activation", "dropout")
 _MAX_LENGTH = 512
 _CHARACTERS = "characters"
 _MOST_CHARACTERS = 8000
+# The vectors' learning rate as a multiple of the run's, by network and optimiser.
+_VECTOR_RATES = {(DEFAULT, "adam-adagrad"): 2.5, ("dcnn", "adam"): 0.3, ("dcnn-shallow", "adam"): 0.3}
+_FEW_TEXTS, _MOST_HASTE = 4096, 2.7
 
 
 def train(job: Job) -> Classifier[TextSet]:
@@ -47,8 +53,9 @@ def train(job: Job) -> Classifier[TextSet]:
         settings["frames"] = characters.frames_for(max_length)
     else:
         embeddings = choose_embeddings(source, texts).reduced(options.dimension)
+        embeddings = embeddings.levelled() if name == DEFAULT else embeddings
         max_length = options.max_length or _MAX_LENGTH
-    recipe = architecture.recipe(options.optimizer)
+    recipe = _recipe(name, options.optimizer, len(texts))
     plan = TextPlan(
         options.settings(recipe, len(texts), least_steps=200),
         "cross-entropy",
@@ -69,9 +76,19 @@ def train(job: Job) -> Classifier[TextSet]:
         classes=dataset.classes, label_separator=options.label_separator, device=job.backend.device,
     )  # fmt: skip
     task = ClassifyTexts(model, plan, dataset, job.backend)
+    if rate := _VECTOR_RATES.get((name, recipe.optimizer)):
+        task.rate_scales = {table.get_parameter("weight"): rate for table in sparse_tables(model.network)}
     if cut := int((task.tokens.lengths == max_length).sum()):
         log.info("%d texts reach %d tokens, and are read no further. See --max-length.", cut, max_length)
     return fit(task, job)
+
+
+def _recipe(name: str, optimizer: str | None, count: int) -> Recipe:
+    """The default's rate is low enough not to memorise thousands of texts. Few texts need a higher one."""
+    recipe = TEXT_ARCHITECTURES[name].recipe(optimizer)
+    if name != DEFAULT or not recipe.lr or count >= _FEW_TEXTS:
+        return recipe
+    return replace(recipe, lr=recipe.lr * min((_FEW_TEXTS / count) ** 0.5, _MOST_HASTE))
 
 
 def _given_settings(options: Options, name: str) -> dict[str, Any]:
@@ -79,7 +96,7 @@ def _given_settings(options: Options, name: str) -> dict[str, Any]:
     architecture = TEXT_ARCHITECTURES[name]
     given = {key: value for key in NETWORK_OPTIONS if (value := getattr(options, key)) is not None}
     unused = given.keys() - inspect.signature(architecture.build).parameters.keys()
-    if options.adversarial and not architecture.adversarial:
+    if options.adversarial and architecture.embeddings == _CHARACTERS:
         unused.add("adversarial")
     if unused:
         raise StriateError(f"--{min(unused)} does not apply to {name}.")
