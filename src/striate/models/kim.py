@@ -67,23 +67,23 @@ class SentenceNetwork(nn.Module):
         """`vectors` take the place of what `embed` makes of the tokens."""
         x = (self.embed(tokens) if vectors is None else vectors).transpose(1, 2)
         # A window of padding responds with 0. With that as every text's floor, padding changes nothing.
-        return self._classify([conv(x).relu().max(2).values for conv in self.convs])
+        return self._classify(torch.cat([conv(x).relu().max(2).values for conv in self.convs], 1))
 
     @torch.no_grad()
     def look_up(self, batches: Sequence[Tensor]) -> Tensor:
         """The scores that `forward` gives the batches, for far less arithmetic where tokens recur."""
         added = None if self.places is None else Added([*map(_places, batches)], self.places)
-        columns = strongest_responses(batches, self._vectors, self.convs.parameters(), added)
-        return torch.cat([self._classify(row) for row in zip(*columns, strict=True)])
+        strongest = strongest_responses(batches, self._vectors, [*self.convs.parameters()], added)
+        return torch.cat([self._classify(rows) for rows in strongest.split(1024)])
 
     def _vectors(self, tokens: Tensor) -> Tensor:
         """Both channels pass the same filters and their responses are added, so adding them does as well."""
         vectors = self.embedding(tokens)
         return vectors if self.static is None else vectors + self.static(tokens)
 
-    def _classify(self, strongest: Sequence[Tensor]) -> Tensor:
+    def _classify(self, strongest: Tensor) -> Tensor:
         """The bias and the activation keep the responses' order, so they have waited for the maximum."""
-        return self.fc(self.dropout(self.activation(torch.cat(list(strongest), 1) + self.bias)))
+        return self.fc(self.dropout(self.activation(strongest + self.bias)))
 
 
 def _places(tokens: Tensor) -> Tensor:

@@ -3,14 +3,14 @@
 Each distinct token meets each tap of each filter once. A window's response is then a few additions.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_TABLE_VALUES = 2**22  # held at once: about what a processor's cache takes
+_TABLE_VALUES = 2**23  # held at once: about what a processor's cache takes
 _LANES = 16
 
 
@@ -22,24 +22,30 @@ class Added(NamedTuple):
 
 
 def strongest_responses(
-    batches: Sequence[Tensor], embed: Callable[[Tensor], Tensor], banks: Iterable[Tensor], added: Added | None
-) -> Iterator[list[Tensor]]:
-    """For one block of the banks' filters after another, each batch's (texts, filters), and 0 at least."""
+    batches: Sequence[Tensor], embed: Callable[[Tensor], Tensor], banks: Sequence[Tensor], added: Added | None
+) -> Tensor:
+    """Each text's response to each filter of the banks, or 0 if that is more."""
     used = torch.cat([batch.flatten() for batch in batches]).bincount().bool()
     used[0] = True  # padding keeps its number
     vectors, numbers = embed(used.nonzero()[:, 0]), used.cumsum(0, dtype=torch.int32) - 1
-    for bank in banks:
-        width = bank.shape[2]
+    blocks = [block for bank in banks for block in bank.split(_block_size(len(vectors) * bank.shape[2]))]
+    texts, sizes = [*map(len, batches)], [*map(len, blocks)]
+    strongest = vectors.new_empty(sum(texts), sum(sizes))
+    for filters, columns in zip(blocks, strongest.split(sizes, 1), strict=True):
+        table, width = _responses(vectors, filters), filters.shape[2]
         taps = torch.arange(width, dtype=torch.int32)
-        for filters in bank.split(max(_TABLE_VALUES // (len(vectors) * width * _LANES), 1) * _LANES):
-            table, strongest = _responses(vectors, filters), []
-            own = None if added is None else _responses(added.vectors, filters)
-            for number, batch in enumerate(batches):
-                sums = F.embedding_bag(_windows(numbers[batch], width) * width + taps, table, mode="sum")
-                if added and own is not None:
-                    sums.addmm_(_windows(added.amounts[number], width), own)
-                strongest.append(sums.unflatten(0, (len(batch), -1)).amax(1).relu_())
-            yield strongest
+        added_table = _responses(added.vectors, filters) if added else None
+        for number, (batch, cells) in enumerate(zip(batches, columns.split(texts), strict=True)):
+            sums = F.embedding_bag(_windows(numbers[batch], width) * width + taps, table, mode="sum")
+            if added and added_table is not None:
+                sums.addmm_(_windows(added.amounts[number], width), added_table)
+            cells.copy_(sums.unflatten(0, (len(batch), -1)).amax(1))
+    return strongest.relu_()
+
+
+def _block_size(rows: int) -> int:
+    """As many filters as keep a table of so many rows small, in whole vector registers."""
+    return max(_TABLE_VALUES // (rows * _LANES), 1) * _LANES
 
 
 def _responses(vectors: Tensor, filters: Tensor) -> Tensor:

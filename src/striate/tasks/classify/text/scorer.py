@@ -12,7 +12,7 @@ from striate.models.kim import SentenceNetwork
 from striate.training.backend import Backend
 from striate.training.task import Forward
 
-_CHUNK_TEXTS = 2**14  # held at once, and sorted by length
+_CHUNK_TEXTS = 2**15  # held at once, and sorted by length
 _CHUNK_CHARACTERS = _CHUNK_SCORES = 2**22
 _BATCH_TOKENS = 2**15
 
