@@ -104,6 +104,16 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, reviews, english_model, tm
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
 
 
+def test_a_run_from_before_places_resumes(train, reviews, english_model, tmp_path):
+    train(reviews(), out=tmp_path, epochs=1, embeddings=english_model, maps=4)
+    header, tensors = model_file.read_file(checkpoint := tmp_path / "resume.safetensors")
+    earlier = {name: tensor.clone() for name, tensor in tensors.items() if "places" not in name}
+    del tensors
+    model_file.write_file(checkpoint, header, earlier)
+    train(reviews(), out=tmp_path, epochs=2, resume=True)
+    assert striate.load(tmp_path).network.places is None
+
+
 def test_the_engine_trains_as_pytorch_does(train, reviews, english_model):
     torch._dynamo.reset()
     options = {"embeddings": english_model, "maps": 16, "widths": "2", "dropout": 0}

@@ -138,8 +138,7 @@ class TextClassifier(Classifier[TextSet]):
         if name not in TEXT_ARCHITECTURES or TEXT_ARCHITECTURES[name].task != cls.task:
             raise StriateError("it needs a newer version of Striate")
         check_settings(settings)
-        if name == "phrases" and "places" not in tensors:  # as earlier versions trained it
-            settings = settings | {"places": False}
+        settings = settings | earlier_settings(name, tensors)
         check_range(
             "The length of a text", max_length := int(header["preprocessing"]["max_length"]), 1, MAX_LENGTH
         )
@@ -149,6 +148,11 @@ class TextClassifier(Classifier[TextSet]):
         text, label = header["columns"]["text"], header["columns"]["label"]
         columns = Columns(label=str(label or "") or None, text=[str(column) for column in text])
         return cls(network.eval(), name, tokenizer, settings, max_length, columns, **fields)
+
+
+def earlier_settings(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Those that fit a network to tensors from an earlier version, whose `phrases` had no places."""
+    return {"places": False} if name == "phrases" and "places" not in tensors else {}
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:

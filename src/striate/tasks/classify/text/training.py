@@ -22,7 +22,7 @@ from striate.models.architecture import Recipe
 from striate.tasks.classify.dataset import Dataset
 from striate.tasks.classify.fit import fit
 from striate.tasks.classify.model import Classifier
-from striate.tasks.classify.text.model import TextClassifier, check_settings
+from striate.tasks.classify.text.model import TextClassifier, check_settings, earlier_settings
 from striate.tasks.classify.text.task import ClassifyTexts, TextPlan
 from striate.tasks.job import Job
 from striate.tasks.options import Options
@@ -44,6 +44,8 @@ def train(job: Job) -> Classifier[TextSet]:
     options, name = job.options, job.options.model or DEFAULT
     architecture = TEXT_ARCHITECTURES[name]
     settings, source = _given_settings(options, name), _source(options, name)
+    if resumed := job.run.checkpoint.tensors.get("network"):
+        settings |= earlier_settings(name, resumed)
     dataset = Dataset.split(training_splits(open_text_splits, job.data, job.test, options.columns), options)
     texts = dataset.train.texts
     log.info("Texts: %s.", dataset)
