@@ -79,8 +79,8 @@ def main() -> None:
             f"{name:9} ours {ours:.3f} s  eager {eager:.3f} s  reduce-overhead {compiled:.3f} s", flush=True
         )
     if options.cifar != "none":
-        results = striate.train(options.cifar, "airbench", device=options.device, verbose=False).results
-        print(f"airbench  {results['accuracy']:.2%} in {results['train_seconds']:.1f} s")
+        results = striate.train(options.cifar, "airbench-wide", device=options.device, verbose=False).results
+        print(f"airbench-wide  {results['accuracy']:.2%} in {results['train_seconds']:.1f} s")
 
 
 if __name__ == "__main__":

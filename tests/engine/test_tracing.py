@@ -14,7 +14,9 @@ from striate import models
 from striate.engine import tracing
 from striate.nn import AuxiliaryHead
 
-LIKE_ANOTHER = {"vgg16", "vgg19", "highway32", "char-large"} | {f"resnet{n}" for n in (32, 34, 44, 56, 110)}
+LIKE_ANOTHER = {"airbench-wide", "vgg16", "vgg19", "highway32", "char-large"} | {
+    f"resnet{n}" for n in (32, 34, 44, 56, 110)
+}
 
 
 def specimen(name):

@@ -5,7 +5,9 @@ methods are built into the layers here, so that an ordinary loop and optimiser g
 the whitening of 2 x 2 patches, and the high learning rate of the batch-norm biases.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +18,6 @@ from torch import Tensor, nn
 from .architecture import Architecture, Recipe
 from .parts import chain, conv
 
-_WIDTHS = (64, 256, 256)
 _MOMENTUM = 0.4  # of the running statistics, which must keep up with a short run
 
 
@@ -89,15 +90,17 @@ def _stage(inputs: int, outputs: int) -> nn.Sequential:
     )
 
 
-def airbench(channels: int = 3, size: int = 32, classes: int = 10) -> nn.Sequential:
+def airbench(
+    channels: int = 3, size: int = 32, classes: int = 10, widths: Sequence[int] = (64, 256, 256)
+) -> nn.Sequential:
     return chain(
         spectrum=PatchSpectrum(channels),
         whiten=ShiftNorm(8 * channels, boost=1.0, eps=5e-4),
         gelu=nn.GELU(),
-        stages=nn.Sequential(*map(_stage, (8 * channels, *_WIDTHS), _WIDTHS)),
+        stages=nn.Sequential(*map(_stage, (8 * channels, *widths), widths)),
         pool=nn.MaxPool2d((size - 1) // 8),  # over the whole map
         flatten=nn.Flatten(),
-        fc=nn.Linear(_WIDTHS[-1], classes, bias=False),
+        fc=nn.Linear(widths[-1], classes, bias=False),
         scale=Scale(1 / 9),
     )
 
@@ -113,14 +116,21 @@ _MUON = Recipe(
     schedule="linear",
 )
 
+_AIRBENCH = Architecture(
+    "A wide, shallow network that learns small photos in few epochs",
+    airbench,
+    channels=3,
+    size=32,
+    classes=10,
+    min_size=9,
+    recipes=(_MUON, replace(_MUON, optimizer="sgd", lr=0.26, batch_size=256)),
+)
+
 ARCHITECTURES = {
-    "airbench": Architecture(
-        "A wide, shallow network that learns small photos in few epochs",
-        airbench,
-        channels=3,
-        size=32,
-        classes=10,
-        min_size=9,
-        recipes=(_MUON, replace(_MUON, optimizer="sgd", lr=0.26, batch_size=256)),
-    )
+    "airbench": _AIRBENCH,
+    "airbench-wide": replace(
+        _AIRBENCH,
+        summary="The same with more maps: the recipe for CIFAR-10",
+        build=partial(airbench, widths=(128, 320, 320)),
+    ),
 }
