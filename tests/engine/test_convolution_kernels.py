@@ -181,6 +181,14 @@ def test_maximum_over_time_of_embedded_words(chance):
     check(model, torch.randint(model.words.num_embeddings, shape, dtype=kind))
 
 
+@pytest.mark.parametrize(("texts", "channels", "filters"), [(2, 403, 259), (258, 5, 3)])
+def test_maximum_over_time_of_more_than_a_block(isa, texts, channels, filters):
+    model = nn.Sequential(nn.Conv1d(channels, filters, 2, padding=1), nn.ReLU(), nn.AdaptiveMaxPool1d(1))
+    with engine.profile() as stages:
+        check(model, variable(texts, channels, 9))
+    assert {"sumwindows", "spreadfilters"} <= {label.split()[-1] for label in stages}
+
+
 @pytest.mark.parametrize("token", [-1, 7])
 def test_a_token_outside_the_table_is_refused(token):
     run = torch.compile(nn.Sequential(nn.Embedding(7, 4), nn.Linear(4, 2)), backend="striate")

@@ -21,7 +21,7 @@ from striate.training.task import Forward, Metrics, Settings, Task
 
 log = logging.getLogger(__name__)
 
-_SAVING_SHARE = 0.1  # of the time, at most: very short epochs are not all saved
+_SAVING_SHARE = 0.03  # of the time, at most: very short epochs are not all saved
 _TICK = 0.25  # seconds between looks at the losses; a step does nothing but train
 
 
