@@ -39,7 +39,9 @@ def concrete(number: Any) -> Any:
 
 
 def is_ordinary(tensor: torch.Tensor) -> bool:
-    return type(tensor) in (FakeTensor, torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    """Not of a subclass, sparse, or wrapped by `vmap` and its kin."""
+    plain = type(tensor) in (FakeTensor, torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return plain and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def foreign(tensor: torch.Tensor, target: Target) -> str | None:
