@@ -1,6 +1,7 @@
 """Export to ONNX."""
 
 import contextlib
+import gc
 import json
 import logging
 import warnings
@@ -15,6 +16,18 @@ from striate.errors import StriateError
 from striate.output import replacing
 
 
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """The exporter imports and builds so much that the collector's scans would take a quarter of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_seldom_collecting()
 def write_onnx(
     module: nn.Module,
     header: Mapping[str, Any],
