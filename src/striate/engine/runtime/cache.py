@@ -101,8 +101,9 @@ def function_addresses(emitters: Mapping[Hashable, Emit], target: Target) -> dic
         }
         objects = {name: code for name in keys if (code := _read(name))}
         missing = {name: emitters[key] for name, key in keys.items() if name not in objects}
-        for name, code in zip(missing, _compile(missing, target), strict=True):
+        if missing:
             _make_room(folder())
+        for name, code in zip(missing, _compile(missing, target), strict=True):
             _write(name, code)
             objects[name] = code
         linker = _linker(target)

@@ -30,18 +30,20 @@ class SparseGradient(Computed):
 
     def stages(self, planner: Planner) -> list[Stage]:
         delta, winner, other, out = map(planner.home, (*self.inputs, self))
-        stage = SumWindows if self.of_weights else SpreadFilters
-        return [stage(delta, winner, other, out, self.axis, planner.threads)]
+        stage, source = (SumWindows, other) if self.of_weights else (SpreadFilters, out)
+        return [stage(delta, winner, other, out, self.axis, source.shape.height, planner.threads)]
 
 
 class Windows(Stage):
     """Tasks share out the gradient's first axis."""
 
-    def __init__(self, delta: View, winner: View, other: View, out: View, axis: Axis, threads: int) -> None:
+    def __init__(
+        self, delta: View, winner: View, other: View, out: View, axis: Axis, length: int, threads: int
+    ) -> None:
         self.delta, self.winner, self.other, self.out = delta, winner, other, out
         self.axis, self.channels = axis, out.shape.channels
         self.texts, self.filters = Runtime(delta.shape.images), delta.shape.channels
-        self.length = Runtime((other if isinstance(self, SumWindows) else out).shape.height)
+        self.length = Runtime(length)
         self.tasks = Runtime(min(threads, out.shape.images))
 
     def blocks(self, k: Kernel) -> Iterator[Vectors]:

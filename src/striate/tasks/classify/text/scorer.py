@@ -63,6 +63,6 @@ class TextScorer:
 
     def _forward(self, tokens: Ragged, indices: Tensor) -> Tensor:
         count = len(indices)
-        if self.backend.engine == "striate":  # repeats are cheaper than capturing another size
+        if self.backend.engine == "striate":  # repeats are cheaper than planning another size
             indices = indices[torch.arange(self._size(tokens.lengths[indices[-1]])) % count]
         return self.forward(tokens.padded(indices).to(self.backend.device))[:count].cpu()
