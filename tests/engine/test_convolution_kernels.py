@@ -181,16 +181,70 @@ def test_maximum_over_time_of_embedded_words(chance):
     check(model, torch.randint(model.words.num_embeddings, shape, dtype=kind))
 
 
-@pytest.mark.parametrize(("texts", "channels", "filters"), [(2, 403, 259), (258, 5, 3)])
-def test_maximum_over_time_of_more_than_a_block(isa, texts, channels, filters):
+@pytest.mark.parametrize(("texts", "channels", "filters", "length"), [(2, 403, 259, 9), (258, 5, 3, 70)])
+def test_maximum_over_time_of_more_than_a_block(isa, texts, channels, filters, length):
     model = nn.Sequential(nn.Conv1d(channels, filters, 2, padding=1), nn.ReLU(), nn.AdaptiveMaxPool1d(1))
     with engine.profile() as stages:
-        check(model, variable(texts, channels, 9))
+        check(model, variable(texts, channels, length))
     assert {"sumwindows", "spreadfilters"} <= {label.split()[-1] for label in stages}
+
+
+def segment_maxima(rows, starts, **settings):
+    return F.embedding_bag(torch.arange(rows.shape[0]), rows, starts, **{"mode": "max", **settings})
+
+
+def random_starts(chance, length, count):
+    """Some segments are empty, the first and the last among them."""
+    return torch.tensor([0, *sorted(chance.choices([0, length, *range(length)], k=count - 1))])
+
+
+@pytest.mark.parametrize("seed", seeds(9))
+def test_maxima_of_segments(chance):
+    length, channels = chance.randint(1, 60), chance.randint(1, 40)
+    starts = random_starts(chance, length, chance.randint(1, 12))
+    check(lambda x, starts: segment_maxima(x.tanh(), starts).sigmoid(), variable(length, channels), starts)
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_maximum_over_time_of_packed_texts(chance):
+    channels, filters, taps = chance.randint(1, 40), chance.randint(1, 40), chance.randint(1, 5)
+    settings = {
+        "stride": chance.randint(1, 2),
+        "padding": chance.randint(0, 4),
+        "dilation": chance.randint(1, 3),
+    }
+    x, weights = variable(1, channels, chance.randint(150, 300)), variable(filters, taps, channels).mT
+    if chance.random() < 0.5:
+        weights = weights.contiguous()
+    starts = random_starts(chance, F.conv1d(x, weights, **settings).shape[2], chance.randint(1, 8))
+
+    def strongest(x, weights, starts):
+        return segment_maxima(F.conv1d(x, weights, **settings)[0].transpose(0, 1), starts).relu()
+
+    with engine.profile() as stages:
+        check(strongest, x, weights, starts)
+    assert {"sumwindows", "spreadfilters"} <= {label.split()[-1] for label in stages}
+
+
+@pytest.mark.parametrize(
+    "bags",
+    [
+        lambda x, starts: segment_maxima(x, starts, mode="mean"),
+        lambda x, starts: segment_maxima(x, starts, include_last_offset=True),
+        lambda x, starts: segment_maxima(x, starts, padding_idx=2),
+        lambda x, starts: F.embedding_bag(torch.arange(7), x, starts, mode="max"),
+        lambda x, starts: F.embedding_bag(torch.arange(8, -1, -1), x, starts, mode="max"),
+    ],
+)
+def test_other_bags_are_no_segments(bags):
+    def layers(x, weights, starts):
+        return bags(F.linear(x, weights), starts)
+
+    check(layers, variable(9, 4), variable(20, 4), torch.tensor([0, 2, 5]), whole=False)
 
 
 @pytest.mark.parametrize("token", [-1, 7])
 def test_a_token_outside_the_table_is_refused(token):
     run = torch.compile(nn.Sequential(nn.Embedding(7, 4), nn.Linear(4, 2)), backend="striate")
-    with pytest.raises(IndexError, match="7 rows"):
+    with pytest.raises(IndexError, match="under 7"):
         run(torch.tensor([[1, token]]))

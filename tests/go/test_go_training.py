@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -129,7 +130,7 @@ def test_self_play_beats_the_model_it_began_as(go_model, tmp_path):
     torch.manual_seed(0)
     novice = GoModel.new("go", 4, 8)
     novice.engine, novice.komi = "torch", 0.5
-    before = model_file.snapshot(novice.network.state_dict())
+    before = copy.deepcopy(novice.network.state_dict())
     improved = improve(novice, tmp_path, rounds=10, games=64, lr=0.002)
     assert improved.results["win_rate"] > 0.65
     torch.testing.assert_close(novice.network.state_dict(), before)

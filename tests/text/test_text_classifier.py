@@ -1,8 +1,10 @@
+import copy
 import csv
 import io
 import json
 from itertools import count, islice
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -15,6 +17,7 @@ from striate import StriateError
 from striate.data.embeddings import choose_embeddings
 from striate.tasks.classify.text import scorer
 from striate.training import model_file
+from striate.training.step import make_step
 
 
 @pytest.mark.parametrize("language", ["english", "chinese", "japanese", "thai", "hindi", "emoji"])
@@ -70,6 +73,28 @@ def test_kims_variants_tune_only_their_own_vectors_in_use(train, reviews, englis
     assert model.network.fc.weight.norm(dim=1).tolist() == pytest.approx([0.001, 0.001], rel=1e-3)
 
 
+@pytest.mark.parametrize("engine", ["striate", "torch"])
+def test_an_adversarial_step_has_the_gradient_of_each_text_and_its_worst_twin(train, reviews, engine):
+    unstarted = mock.patch("striate.tasks.classify.text.training.fit", side_effect=InterruptedError)
+    with unstarted as fit, pytest.raises(InterruptedError):
+        train(reviews(), embeddings="random", dimension=6, maps=5, dropout=0.0, engine=engine)
+    task = fit.call_args.args[0]
+    torch.nn.init.normal_(task.network.fc.weight)
+    exact, batch = copy.deepcopy(task.network).double(), next(task.batches(7, torch.Generator()))
+    exact.places = None  # they start at 0
+    for index, label in zip(batch.indices, batch.targets, strict=True):
+        vectors = exact.embed(tokens := task.tokens[index][None])
+        loss = task.objective.losses(exact(tokens, vectors), label[None])
+        (slope,) = torch.autograd.grad(loss, vectors, retain_graph=True)
+        twin = exact(tokens, vectors + 0.3 * slope / slope.norm())
+        ((loss + task.objective.losses(twin, label[None])) / 7).backward()
+    optimizer = mock.Mock(replayable=False)
+    make_step(task, task.backend.prepare(task.network), optimizer, task.backend)(batch, 0.0)
+    for name, weights in exact.named_parameters():
+        ours = task.network.get_parameter(name).grad.to_dense()
+        torch.testing.assert_close(ours, weights.grad.to_dense().float(), atol=1e-5, rtol=1e-4)
+
+
 def test_the_vocabulary_comes_from_the_training_split_alone(train, reviews, write_rows, tmp_path):
     for split in ("train", "val", "test"):
         rows = [(f"{text} only{split}", label) for text, label in zip(*reviews(20), strict=True)]
@@ -116,7 +141,8 @@ def test_a_run_from_before_places_resumes(train, reviews, english_model, tmp_pat
 
 def test_the_engine_trains_as_pytorch_does(train, reviews, english_model):
     torch._dynamo.reset()
-    options = {"embeddings": english_model, "maps": 16, "widths": "2", "dropout": 0}
+    options = {"embeddings": english_model, "maps": 16, "widths": "2", "dropout": 0, "epochs": 10}
+    options["batch_size"] = 72  # all the training texts, since the two make up smaller batches differently
     with striate.engine.profile() as seconds:
         ours = train(reviews(), engine="striate", **options)
     assert any("conv1d" in stage for stage in seconds)

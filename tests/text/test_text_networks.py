@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import striate.engine
+from striate.data.batching import Ragged
 from striate.models import TEXT_ARCHITECTURES, lookups
 from striate.models.characters import CharacterNetwork
 from striate.models.dcnn import DCNN
@@ -37,6 +38,7 @@ def small(name):
             "kim": lambda: SentenceNetwork(30, 3, 8, maps=4),
             "multichannel": lambda: SentenceNetwork(30, 3, 8, (1, 7), 4, "tanh", static=True),
             "phrases": lambda: SentenceNetwork(30, 3, 8, (1, 3), maps=35, places=True),
+            "unigrams": lambda: SentenceNetwork(30, 3, 8, (1,), maps=4, places=True),
             "dcnn": lambda: DCNN(30, 3, 8, layer_maps=(2, 3)),
             "dcnn-shallow": lambda: DCNN(30, 3, 8, (8,), (2,)),
             "one-hot": lambda: CharacterNetwork(30, 3, 123, maps=4, hidden=8),
@@ -63,6 +65,17 @@ def test_looking_responses_up_gives_the_convolutions_scores(name, batches):
     network, batches = small(name), [padded(texts) for texts in batches]
     with mock.patch.object(lookups, "_TABLE_VALUES", 1):
         torch.testing.assert_close(network.look_up(batches), torch.cat([network(batch) for batch in batches]))
+
+
+@pytest.mark.parametrize("name", ["kim", "multichannel", "phrases", "unigrams"])
+@settings(max_examples=20)
+@given(texts=TEXTS)
+def test_packing_changes_no_answer(name, texts):
+    network = small(name)
+    tokens, starts = Ragged.of(texts).packed(torch.arange(len(texts)), network.gap)
+    torch.testing.assert_close(network(tokens, starts=starts), network(padded(texts)))
+    needed = sum(map(len, texts)) + network.gap * len(texts)
+    assert tokens.shape[1] <= max(8, 1.125 * needed)
 
 
 @settings(max_examples=20)

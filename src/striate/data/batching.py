@@ -1,4 +1,4 @@
-"""An epoch's batches; for texts, of token numbers and of like length."""
+"""An epoch's batches; for texts, of token numbers, end to end or of like length."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Generator, Tensor
 
 PAD = 0
@@ -41,10 +42,18 @@ class Ragged:
         positions = torch.arange(round_up(longest) if rounded else longest)
         return self.values[torch.where(positions < lengths, self.starts[indices, None] + positions, -1)]
 
+    def packed(self, indices: Tensor, gap: int) -> tuple[Tensor, Tensor]:
+        """Some sequences in one row, each with `gap` of padding after it, and where each starts."""
+        sizes = self.lengths[indices] + gap
+        starts, owners = sizes.cumsum(0) - sizes, torch.repeat_interleave(sizes)
+        places, chosen = torch.arange(len(owners)) - starts[owners], indices[owners]
+        row = self.values[torch.where(places < self.lengths[chosen], self.starts[chosen] + places, -1)]
+        return F.pad(row, (0, round_up(len(row), 8) - len(row)), value=PAD)[None], starts
 
-def round_up(length: int) -> int:
-    """To the next of 8, 12, 16, 24, 32, 48, 64 and so on."""
-    step = 1 << max((length - 1).bit_length() - 2, 2)
+
+def round_up(length: int, steps: int = 2) -> int:
+    """To one of so many lengths an octave, from 8 on. With 2, they are 8, 12, 16, 24, 32, 48 and so on."""
+    step = max((1 << (length - 1).bit_length()) // (2 * steps), 1)
     return max(-(-length // step) * step, 8)
 
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import check_choice
 from .architecture import Recipe, TextArchitecture
 from .lookups import Added, strongest_responses
-from .tokens import lengths_of, token_table
+from .tokens import lengths_of, owners_of, text_totals, token_table
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -29,6 +30,7 @@ class SentenceNetwork(nn.Module):
 
     The embeddings have a `tuned` channel, a `static` one that keeps its first values, or both.
     With `places`, learned vectors are added to them that tell the filters where in the text they are.
+    Given their `starts`, it takes packed texts, which need a `gap` of padding between them.
     """
 
     def __init__(
@@ -55,19 +57,21 @@ class SentenceNetwork(nn.Module):
         self.activation, self.dropout = ACTIVATIONS[activation](), nn.Dropout(dropout)
         self.fc = nn.Linear(maps * len(widths), classes)
         self.places = nn.Parameter(torch.zeros(3, dimension)) if places else None
+        self.gap = max(widths) - 1
         for weights in self.convs.parameters():
-            weights.data *= gain
+            weights.data = (
+                (gain * weights.data).mT.contiguous().mT
+            )  # a tap's weights together, as a token's are
         nn.init.zeros_(self.fc.weight)
 
-    def embed(self, tokens: Tensor) -> Tensor:
+    def embed(self, tokens: Tensor, starts: Tensor | None = None) -> Tensor:
         vectors = self._vectors(tokens)
-        return vectors if self.places is None else vectors + _places(tokens) @ self.places
+        return vectors if self.places is None else vectors + _places(tokens, starts) @ self.places
 
-    def forward(self, tokens: Tensor, vectors: Tensor | None = None) -> Tensor:
+    def forward(self, tokens: Tensor, vectors: Tensor | None = None, starts: Tensor | None = None) -> Tensor:
         """`vectors` take the place of what `embed` makes of the tokens."""
-        x = (self.embed(tokens) if vectors is None else vectors).transpose(1, 2)
-        # A window of padding responds with 0. With that as every text's floor, padding changes nothing.
-        return self._classify(torch.cat([conv(x).relu().max(2).values for conv in self.convs], 1))
+        x = (self.embed(tokens, starts) if vectors is None else vectors).transpose(1, 2)
+        return self._classify(torch.cat([_strongest(conv(x), starts) for conv in self.convs], 1))
 
     @torch.no_grad()
     def look_up(self, batches: Sequence[Tensor]) -> Tensor:
@@ -86,9 +90,21 @@ class SentenceNetwork(nn.Module):
         return self.fc(self.dropout(self.activation(strongest + self.bias)))
 
 
-def _places(tokens: Tensor) -> Tensor:
+def _strongest(responses: Tensor, starts: Tensor | None) -> Tensor:
+    """A window of padding responds with 0. With that as every text's floor, padding changes nothing."""
+    if starts is None:
+        return responses.relu().max(2).values
+    rows = responses[0].transpose(0, 1).float()
+    return F.embedding_bag(torch.arange(rows.shape[0], device=rows.device), rows, starts, mode="max").relu()
+
+
+def _places(tokens: Tensor, starts: Tensor | None = None) -> Tensor:
     """How far along its text each token is, from -1 to 1; whether it is the first; whether it is the last."""
-    lengths, place = lengths_of(tokens), torch.ones_like(tokens).cumsum(1)
+    place = torch.ones_like(tokens).cumsum(1)
+    if starts is None:
+        lengths = lengths_of(tokens)
+    else:
+        lengths, place = text_totals((tokens != 0).long(), starts), place - starts[owners_of(tokens, starts)]
     along = (2 * place - 1) / lengths.clamp(min=1) - 1
     return (
         torch.stack([along, (place == 1).float(), (place == lengths).float()], 2) * (tokens != 0)[..., None]

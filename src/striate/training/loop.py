@@ -11,7 +11,6 @@ from torch import Tensor
 
 from striate.errors import StriateError
 from striate.training.backend import Backend
-from striate.training.model_file import snapshot
 from striate.training.optimizers import OPTIMIZERS
 from striate.training.progress import Progress
 from striate.training.run import Run
@@ -22,6 +21,7 @@ from striate.training.task import Forward, Metrics, Settings, Task
 log = logging.getLogger(__name__)
 
 _SAVING_SHARE = 0.03  # of the time, at most: very short epochs are not all saved
+_DISK_SPEED = 4e8  # bytes a second, until a save has been timed
 _TICK = 0.25  # seconds between looks at the losses; a step does nothing but train
 
 
@@ -46,7 +46,8 @@ class Loop:
     def fit(self) -> None:
         """Train from the run's checkpoint on, and leave the best epoch's weights in the network."""
         checkpoint, score = self.checkpoint, self.task.score_name
-        next_save, fingerprint = 0.0, self.task.fingerprint()
+        size = sum(tensor.nbytes for tensors in self._state().values() for tensor in tensors.values())
+        next_save, fingerprint = self._next_save(2 * size / _DISK_SPEED), self.task.fingerprint()
         if self.team.follow(lambda: fingerprint) != fingerprint:
             raise StriateError(f"Process {self.team.rank} has other data than the first. All need the same.")
         with self.run.claim(fingerprint), self.progress:
@@ -57,16 +58,20 @@ class Loop:
                 checkpoint.tensors |= self._state()
                 # A tie goes to the later epoch, which has learned more than a small sample can show.
                 if not checkpoint.best_epoch or metrics[score] >= checkpoint.best_metrics[score]:
-                    checkpoint.best_epoch = len(checkpoint.history)
-                    checkpoint.tensors["best"] = snapshot(checkpoint.tensors["network"])
+                    checkpoint.keep_as_best()
                 if (now := time.monotonic()) >= next_save or self._finished():
                     self.run.save(self.task.describe(checkpoint.best_metrics))
-                    next_save = now + (time.monotonic() - now) / _SAVING_SHARE
+                    next_save = self._next_save(time.monotonic() - now)
                 self.progress.report(metrics)
         if len(checkpoint.history) < self.settings.epochs:
             log.info("Stopped early: the score has not risen for %d epochs.", self.settings.patience)
         self.task.network.load_state_dict(checkpoint.tensors["best"])
         self.task.network.eval()
+
+    @staticmethod
+    def _next_save(seconds: float) -> float:
+        """When one that takes so long is due."""
+        return time.monotonic() + seconds / _SAVING_SHARE
 
     def _restore(self) -> None:
         if self.checkpoint.history:

@@ -55,16 +55,12 @@ def read_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return header, tensors
 
 
-def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return _as_stored(tensors, copy=True)
-
-
-def _as_stored(tensors: Mapping[str, Tensor], copy: bool = False) -> dict[str, Tensor]:
+def _as_stored(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """In the form that a file holds: contiguous, on the CPU, sharing no memory."""
     owners = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
     return {
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        if copy or not tensor.is_contiguous() or owners[tensor.untyped_storage().data_ptr()] > 1
+        if not tensor.is_contiguous() or owners[tensor.untyped_storage().data_ptr()] > 1
         else tensor.detach().cpu()
         for name, tensor in tensors.items()
     }

@@ -60,6 +60,14 @@ class Checkpoint:
     def best_metrics(self) -> Metrics:
         return self.history[self.best_epoch - 1]
 
+    def keep_as_best(self) -> None:
+        """The last epoch's weights. They go into the memory of the best before, which is cheaper than new."""
+        self.best_epoch, best = len(self.history), self.tensors.setdefault("best", {})
+        for name, tensor in self.tensors["network"].items():
+            if name not in best:
+                best[name] = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+            best[name].copy_(tensor)
+
     def mean_losses(self) -> Tensor:
         return torch.div(self.tensors["samples"]["loss"], self.tensors["samples"]["visits"])
 

@@ -30,7 +30,7 @@ def make_step(task: Task, forward: Forward, optimizer: Optimizer, backend: Backe
 
     def step(batch: Batch, lr: Rate) -> Tensor:
         losses, penalties = losses_of(batch)
-        torch.autograd.backward([losses, *penalties], [batch.weights, *map(torch.ones_like, penalties)])
+        sum(penalties, (losses * batch.weights).sum()).backward()  # given gradients, it would import SymPy
         optimizer.step(lr)
         return losses.detach()
 

@@ -69,7 +69,7 @@ class Builder:
         self.slots = 0
         self.widened: set[Block] = set()
         self.tables: dict[int, torch.Tensor] = {}  # constants, by slot
-        self.limits: dict[int, int] = {}  # what the tokens in a slot must stay under
+        self.limits: dict[int, int] = {}  # what the indices in a slot must stay under
         self.updates: list[Store] = []
         self.seeds = 0
         self._seed_block = self.slot()
@@ -155,6 +155,13 @@ class Operand:
             return self.builder.input(View(node.view.address, shape, strides, node.element), gradient)
         read = dense_strides(shape)
         return Rearranged(node, onto(self.axes, [read[axis] for axis in axes], 0), shape, read)
+
+    def indices(self, axes: Axes, limit: int) -> View:
+        """The memory of integers, which each call checks to be under the limit."""
+        node, limits = self.on(axes), self.builder.limits
+        assert isinstance(node, Input)  # no rule computes integers
+        limits[slot_of(node.view)] = min(limit, limits.get(slot_of(node.view), limit))
+        return node.view
 
     def permuted(self, order: Sequence[int]) -> "Operand":
         return self.like(self.node, tuple(self.axes[dimension] for dimension in order))

@@ -89,7 +89,7 @@ class Program:
         for slot, limit in self._limits.items():
             low, high = torch.aminmax(inputs[slot - 1])
             if low.item() < 0 or high.item() >= limit:
-                raise IndexError(f"index out of range: an embedding of {limit} rows got {low} to {high}")
+                raise IndexError(f"index out of range: {low} to {high} are not all under {limit}")
         saved = POOL.tensor(*self._saved)
         seeds = torch.empty(self._seeds, dtype=torch.int64, device="cpu").random_() if self._seeds else saved
         given, outputs = [seeds, *inputs, *self._tables], [POOL.tensor(*layout) for layout in self.outputs]

@@ -32,7 +32,6 @@ from striate.notices import showing_notices
 from striate.tasks.go.judge import Judge, network_inputs
 from striate.tasks.go.model import GoModel
 from striate.tasks.go.task import GoTask
-from striate.training.model_file import snapshot
 from striate.training.run import Run
 from striate.training.task import Batch, Forward, Metrics, Settings
 from striate.training.team import Team
@@ -90,7 +89,7 @@ class SelfPlay(GoTask):
 
     def start_epoch(self) -> None:
         """The network stays in evaluation mode, so that the policy that learns is the one that played."""
-        self._snapshots.append(snapshot(self.network.state_dict()))
+        self._snapshots.append(copy.deepcopy(self.network.state_dict()))
 
     def batches(self, size: int, random: Generator) -> Iterator[Batch]:
         seed = int(torch.randint(2**62, (), generator=random))

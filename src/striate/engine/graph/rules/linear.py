@@ -10,7 +10,7 @@ from ...kernels.layout import Input, Padded
 from ...kernels.node import Node
 from ...kernels.view import C, H, N, Shape, W
 from ..lanes import convolve
-from ..operand import Operand, completed, require, slot_of, standard
+from ..operand import Operand, completed, require, standard
 from .registry import Size, pair, rule
 from .shapes import subsample
 
@@ -177,8 +177,5 @@ def embedding(
         max_norm is None and not scale_grad_by_freq and not sparse, "max_norm, scale_grad_by_freq or sparse"
     )
     axes, rows = (N, H, W)[: input.rank], weight.shape[0]
-    tokens, limits = input.on(axes), input.builder.limits
-    assert isinstance(tokens, Input)  # no rule computes integers
-    limits[slot_of(tokens.view)] = min(rows, limits.get(slot_of(tokens.view), rows))
     frozen = -1 if padding_idx is None else padding_idx % rows
-    return input.like(Lookup(weight.on((N, C)), tokens.view, frozen), (*axes, C))
+    return input.like(Lookup(weight.on((N, C)), input.indices(axes, rows), frozen), (*axes, C))

@@ -6,10 +6,11 @@ from dataclasses import replace
 from ...codegen.stage import Address, Block, Stage
 from ...codegen.target import Target
 from ..layout import channels_last
-from ..node import Computed, Gradients, Node, Planner
+from ..node import Computed, Gradients, Load, Node, Planner
 from ..pooling import Unpool
+from ..segments import Segments
 from ..sweep import Sweep
-from ..view import Shape
+from ..view import C, Shape
 from .algorithm import Algorithm
 from .blocking import Problem, blocking
 from .choice import best_algorithm, least_cycles
@@ -50,11 +51,13 @@ class Convolution(Node):
     def gradients(self, delta: Node, wanted: Sequence[bool]) -> Gradients:
         assert self.weights
         source, weights, geometry = self.source, self.weights, self.problem.geometry
-        if self._has_sparse_delta(delta):
-            pooled, winner = delta.inputs
+        if isinstance(delta, Unpool) and self._is_sparse(delta):
+            by_tap = isinstance(weights, Load) and weights.view.strides[C] == 1
+            rows = weights if by_tap else channels_last(weights)
+            sums = SparseGradient(weights.shape, delta, source, geometry.rows, True)
             return [
-                SparseGradient(source.shape, pooled, winner, channels_last(weights), geometry.rows, False),
-                channels_last(SparseGradient(weights.shape, pooled, winner, source, geometry.rows, True)),
+                SparseGradient(source.shape, delta, rows, geometry.rows, False),
+                sums if by_tap else channels_last(sums),
             ]
         machine = self.problem.target, self.problem.threads
         for_source = Convolution(delta, weights, geometry.transposed(), source.shape, *machine)
@@ -67,14 +70,12 @@ class Convolution(Node):
                 )
         return [for_source, WeightGradient(for_weights, weights.shape) if wanted[1] else None]
 
-    def _has_sparse_delta(self, delta: Node) -> bool:
-        geometry = self.problem.geometry
+    def _is_sparse(self, delta: Unpool) -> bool:
+        geometry, windows = self.problem.geometry, delta.rows
         return (
-            isinstance(delta, Unpool)
-            and len(delta.inputs) == 2
-            and delta.rows.count == 1
-            and delta.rows.padding == 0
-            and self.shape.height >= SPARSE_FROM
+            len(delta.inputs) == 2
+            and (isinstance(windows, Segments) or (windows.count == 1 and windows.padding == 0))
+            and self.shape.height >= SPARSE_FROM * windows.count
             and self.source.shape.width == self.shape.width == 1
             and geometry == Geometry(geometry.rows)
         )

@@ -1,118 +1,179 @@
 """The backward pass of a 1-D convolution under a maximum over time.
 
-The maximum leaves one position a filter with a delta, so each gradient is a sum of scaled rows.
+The maximum leaves one window a text and filter with a delta, so each gradient is a sum of scaled rows.
+A text is an image, or a segment of the only image. The other axis broadcasts, so its number indexes both.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from ...codegen.kernel import Kernel, Variable
-from ...codegen.scalars import Index, choose, least
+from ...codegen.scalars import Condition, Index, choose, clip, least
 from ...codegen.stage import Runtime, Stage
-from ...codegen.vectors import Vector
+from ...codegen.vectors import Pointer, Vector
 from ..node import Computed, Node, Planner, Point
+from ..pooling import Unpool
+from ..segments import Segments
 from ..view import Shape, View
 from .geometry import Axis
 
 Vectors = list[tuple[Index, int]]  # each one's first channel, and its channels
+Term = tuple[Index, Index, Vector]  # an image, a row of it, and a factor
 
 BLOCK = 12  # vectors of channels at a time, so that the rows which all texts or all filters read stay cached
-LISTED = 256  # windows at a time
+LISTED = 256  # texts or filters at a time
+BAND = 32  # windows of a text at a time
+
+
+class Span(NamedTuple):
+    start: Index
+    stop: Index
+
+    def holds(self, index: Index) -> Condition:
+        return (index >= self.start) & (index < self.stop)
 
 
 class SparseGradient(Computed):
     """The gradient in the weights, given the source as `other`; or in the source, given the weights."""
 
-    def __init__(
-        self, shape: Shape, delta: Node, winner: Node, other: Node, axis: Axis, of_weights: bool
-    ) -> None:
-        super().__init__(shape, delta, winner, other)
-        self.axis, self.of_weights = axis, of_weights
+    def __init__(self, shape: Shape, delta: Unpool, other: Node, axis: Axis, of_weights: bool) -> None:
+        super().__init__(shape, *delta.inputs, other)
+        self.maxima, self.axis, self.of_weights = delta.rows, axis, of_weights
 
     def stages(self, planner: Planner) -> list[Stage]:
-        delta, winner, other, out = map(planner.home, (*self.inputs, self))
-        stage, source = (SumWindows, other) if self.of_weights else (SpreadFilters, out)
-        return [stage(delta, winner, other, out, self.axis, source.shape.height, planner.threads)]
+        return [(SumWindows if self.of_weights else SpreadFilters)(self, planner)]
+
+
+class Lists:
+    """Terms whose factor is not 0. ReLU and dropout make half of them so, and no CPU could foresee which."""
+
+    def __init__(self, k: Kernel, count: int) -> None:
+        self._k, self._count, self._sizes = k, count, k.stack(count, "long")
+        self._images, self._rows = k.stack(count * LISTED, "long"), k.stack(count * LISTED, "long")
+        self._factors = k.stack(count * LISTED)
+        for which in k.loop(count):
+            (self._sizes + which).put(0)
+
+    def size(self, which: Index) -> Index:
+        return (self._sizes + which).index()
+
+    def add(self, which: Index, image: Index, row: Index, factor: Pointer, wanted: Condition = True) -> None:
+        size, magnitude_bits = self.size(which), factor.of("int").index() % (1 << 31)
+        end = size * self._count + which
+        (self._images + end).put(image)
+        (self._rows + end).put(row)
+        (self._factors + end).store(factor.broadcast(), 1)
+        (self._sizes + which).put(size + choose((magnitude_bits > 0) & wanted, 1, 0))
+
+    def terms(self, which: Index, down: Index) -> Iterator[Term]:
+        """One list's, each so many rows further down."""
+        for i in self._k.loop(self.size(which) * self._count, self._count, which):
+            yield (self._images + i).index(), (self._rows + i).index() + down, (self._factors + i).broadcast()
 
 
 class Windows(Stage):
-    """Tasks share out the gradient's first axis."""
+    """Tasks share out the filters, for the weights' gradient, or else the texts."""
 
-    def __init__(
-        self, delta: View, winner: View, other: View, out: View, axis: Axis, length: int, threads: int
-    ) -> None:
-        self.delta, self.winner, self.other, self.out = delta, winner, other, out
-        self.axis, self.channels = axis, out.shape.channels
-        self.texts, self.filters = Runtime(delta.shape.images), delta.shape.channels
-        self.length = Runtime(length)
-        self.tasks = Runtime(min(threads, out.shape.images))
+    def __init__(self, node: SparseGradient, planner: Planner) -> None:
+        self.delta, self.winner, self.other, self.out = map(planner.home, (*node.inputs, node))
+        images, segments, _, self.filters = self.delta.shape
+        self.axis, self.channels, self.texts = node.axis, node.shape.channels, Runtime(images * segments)
+        self.length = Runtime((self.other if node.of_weights else node).shape.height)
+        self.tasks = Runtime(min(planner.threads, self.filters if node.of_weights else self.texts))
 
     def blocks(self, k: Kernel) -> Iterator[Vectors]:
         for start, size in k.tiles(self.channels, BLOCK * k.lanes):
             yield [(start + c, min(k.lanes, size - c)) for c in range(0, size, k.lanes)]
 
-    def windows(
-        self, k: Kernel, count: Index, place: Callable[[Index], tuple[Index, Index]]
-    ) -> Iterator[tuple[Index, Index, Vector]]:
-        """Of `count` pairs of a text and a filter, those with a delta: the number, the start and the delta.
+    def pair(self, view: View, text: Index, filter: Index) -> Pointer:
+        return view.at(text, text, 0, filter)
 
-        ReLU and dropout leave half without. They are listed first, since no CPU could foresee a branch.
-        """
-        chosen, found = k.stack(LISTED, "long"), k.stack(1, "long")
-        for first in k.loop(count, LISTED):
-            found.put(0)
-            for number in k.loop(least(first + LISTED, count), 1, first):
-                text, filter = place(number)
-                magnitude_bits = self.delta.at(text, 0, 0, filter).of("int").index() % (1 << 31)
-                (chosen + found.index()).put(number)
-                found.put(found.index() + choose(magnitude_bits > 0, 1, 0))
-            for entry in k.loop(found.index()):
-                text, filter = place(number := (chosen + entry).index())
-                start = self.winner.at(text, 0, 0, filter).index() * self.axis.stride - self.axis.padding
-                yield number, start, self.delta.at(text, 0, 0, filter).broadcast()
+    def row(self, window: Index, tap: Index = 0) -> Index:
+        """The source's, under a tap."""
+        return window * self.axis.stride - self.axis.padding + tap * self.axis.dilation
 
-    def row(self, k: Kernel, start: Index, tap: Index) -> Iterator[Index]:
-        """The position under a tap, unless that is padding."""
-        y = start + tap * self.axis.dilation
-        for _ in k.when((y >= 0) & (y < self.length)):
-            yield y
+    def add(
+        self, k: Kernel, block: Vectors, image: Index, row: Index, terms: Iterable[Term], begun: Condition
+    ) -> None:
+        """Sum rows of `other` in registers, into one row of the gradient."""
+        sums = [(Point(k, image, row, 0, *vector), Variable(k, k.constant(0))) for vector in block]
+        for _ in k.when(begun):
+            for at, total in sums:
+                total.value = at.load(self.out)
+        for n, y, factor in terms:
+            for at, total in sums:
+                total.value = at.moved(n, y, 0).load(self.other).fma(factor, total.value)
+        for at, total in sums:
+            at.store(self.out, total.value)
 
 
 class SumWindows(Windows):
-    """The weights' gradient, summed over the texts in registers."""
+    """The weights' gradient."""
 
     def emit(self, k: Kernel, task: Index) -> None:
         first, stop = self.share(task, self.filters)
         for block in self.blocks(k):
             for filter in k.loop(stop, 1, first):
-                for tap in k.loop(self.axis.taps):
-                    self._sum(k, block, filter, tap)
+                for done in k.loop(self.texts, LISTED):
+                    lists = Lists(k, 1)
+                    for text in k.loop(least(done + LISTED, self.texts), 1, done):
+                        top = self.row(self.pair(self.winner, text, filter).index())
+                        lists.add(0, text, top, self.pair(self.delta, text, filter))
+                    for tap in k.loop(self.axis.taps):
+                        self.add(k, block, filter, tap, self._under(k, tap, lists), done > 0)
 
-    def _sum(self, k: Kernel, block: Vectors, filter: Index, tap: Index) -> None:
-        sums = [Variable(k, k.constant(0)) for _ in block]
-        for text, start, scale in self.windows(k, self.texts, lambda text: (text, filter)):
-            for y in self.row(k, start, tap):
-                for total, vector in zip(sums, block, strict=True):
-                    total.value = Point(k, text, y, 0, *vector).load(self.other).fma(scale, total.value)
-        for total, vector in zip(sums, block, strict=True):
-            Point(k, filter, tap, 0, *vector).store(self.out, total.value)
+    def _under(self, k: Kernel, tap: Index, lists: Lists) -> Iterator[Term]:
+        for text, y, factor in lists.terms(0, tap * self.axis.dilation):
+            for _ in k.when(Span(0, self.length).holds(y)):
+                yield text, y, factor
 
 
 class SpreadFilters(Windows):
-    """The source's gradient."""
+    """The source's gradient. The filters that won at one window are summed together."""
+
+    def __init__(self, node: SparseGradient, planner: Planner) -> None:
+        super().__init__(node, planner)
+        self.segments = node.maxima if isinstance(node.maxima, Segments) else None
+        self.windows = Runtime(int(node.maxima.length))
 
     def emit(self, k: Kernel, task: Index) -> None:
         first, stop = self.share(task, self.texts)
         for block in self.blocks(k):
+            if self.segments:
+                self._packed(k, block, self.segments.first_offset, first, stop)
+                continue
             for text in k.loop(stop, 1, first):
-                self._spread(k, block, text)
+                self._clear(k, block, text, rows := Span(0, self.length))
+                self._spread(k, block, text, Span(0, self.windows), rows)
 
-    def _spread(self, k: Kernel, block: Vectors, text: Index) -> None:
-        for y in k.loop(self.length):
-            for vector in block:
-                Point(k, text, y, 0, *vector).store(self.out, k.constant(0))
-        for filter, start, scale in self.windows(k, self.filters, lambda filter: (text, filter)):
-            for tap in k.loop(self.axis.taps):
-                for y in self.row(k, start, tap):
-                    for vector in block:
-                        weights, sums = Point(k, filter, tap, 0, *vector), Point(k, text, y, 0, *vector)
-                        sums.store(self.out, weights.load(self.other).fma(scale, sums.load(self.out)))
+    def _packed(
+        self, k: Kernel, block: Vectors, start: Callable[[Index], Index], first: Index, stop: Index
+    ) -> None:
+        """Windows cross the borders, so a task keeps to its own rows, and takes all texts that reach them."""
+        top = choose(first > 0, clip(self.row(start(first)), 0, self.length), 0)
+        bottom = choose(stop < self.texts, clip(self.row(start(stop)), 0, self.length), self.length)
+        self._clear(k, block, 0, rows := Span(top, bottom))
+        for text in k.loop(stop):
+            for _ in k.when(self.row(start(text + 1)) + self.axis.reach > top):
+                self._spread(k, block, text, Span(start(text), start(text + 1)), rows)
+
+    def _clear(self, k: Kernel, block: Vectors, text: Index, rows: Span) -> None:
+        for y in k.loop(rows.stop, 1, rows.start):
+            self.add(k, block, text, y, (), False)
+
+    def _spread(self, k: Kernel, block: Vectors, text: Index, windows: Span, rows: Span) -> None:
+        for band in k.loop(windows.stop, BAND, windows.start):
+            for done in k.loop(self.filters, LISTED):
+                lists = self._by_window(k, text, band, done)
+                for place in k.loop(least(BAND, windows.stop - band)):
+                    for tap in k.loop(choose(lists.size(place) > 0, self.axis.taps, 0)):
+                        for _ in k.when(rows.holds(y := self.row(band + place, tap))):
+                            self.add(k, block, text, y, lists.terms(place, tap), True)
+
+    def _by_window(self, k: Kernel, text: Index, band: Index, done: Index) -> Lists:
+        lists = Lists(k, BAND)
+        for filter in k.loop(least(done + LISTED, self.filters), 1, done):
+            place = self.pair(self.winner, text, filter).index() - band
+            delta = self.pair(self.delta, text, filter)
+            lists.add(clip(place, 0, BAND - 1), filter, 0, delta, Span(0, BAND).holds(place))
+        return lists

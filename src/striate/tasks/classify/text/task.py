@@ -8,15 +8,17 @@ from typing import cast
 import torch
 from torch import Generator, Tensor, nn
 
-from striate.data.batching import PAD, Ragged, shuffled_batches
+from striate.data.batching import PAD, Ragged, shuffled, shuffled_batches
 from striate.data.text_set import TextSet
 from striate.models.dcnn import DCNN
 from striate.models.kim import SentenceNetwork
+from striate.models.tokens import text_totals
 from striate.tasks.classify.task import Classify
 from striate.tasks.classify.text.model import TextClassifier
 from striate.tasks.classify.text.scorer import TextScorer
 from striate.tasks.plan import Plan
 from striate.training.task import Batch, Forward, Metrics
+from striate.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -35,36 +37,46 @@ class ClassifyTexts(Classify[TextSet]):
         return self.model.encode(self.dataset.train.texts)
 
     def batches(self, size: int, random: Generator) -> Iterator[Batch]:
+        return self.shares(size, random, Team())
+
+    def shares(self, size: int, random: Generator, team: Team) -> Iterator[Batch]:
         device = self.backend.device
-        for indices in shuffled_batches(self.tokens.lengths, size, random):
-            tokens = self.tokens.padded(indices).to(device)
+        for indices, inputs in self._inputs(size, random, team):
             targets, weights = self.targets[indices].to(device), (self.weights[indices] / size).to(device)
-            yield Batch(indices, (tokens,), targets, weights)
+            yield Batch(indices, tuple(part.to(device) for part in inputs), targets, weights)
+
+    def _inputs(
+        self, size: int, random: Generator, team: Team
+    ) -> Iterator[tuple[Tensor, tuple[Tensor, ...]]]:
+        """Packed texts spare the work on padding, but PyTorch loses more than that on their maxima."""
+        if isinstance(self.network, SentenceNetwork) and self.backend.engine == "striate":
+            for indices in map(team.share, shuffled(self.sample_count, size, random).split(size)):
+                yield indices, self.tokens.packed(indices, self.network.gap)
+        else:
+            for indices in map(team.share, shuffled_batches(self.tokens.lengths, size, random)):
+                yield indices, (self.tokens.padded(indices),)
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         self._cap_norms()
-        if self.plan.adversarial:
-            return self._adversarial_losses(forward, batch)
-        return super().losses(forward, batch)
-
-    def _adversarial_losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Learn each text again with its vectors moved the way that hurts most (Miyato and others 2017)."""
+        if not isinstance(self.network, SentenceNetwork | DCNN):
+            return super().losses(forward, batch)
+        (tokens, *starts), embedded = batch.inputs, self.network.embed(*batch.inputs)
 
         def losses_at(vectors: Tensor) -> Tensor:
-            losses = self.objective.losses(forward(tokens, vectors), batch.targets)
-            losses.backward(batch.weights)
-            return losses.detach()
+            return self.objective.losses(forward(tokens, vectors, *starts), batch.targets)
 
-        (tokens,) = batch.inputs
-        embedded = cast(SentenceNetwork | DCNN, self.network).embed(tokens)
+        if not self.plan.adversarial:
+            return losses_at(embedded), []
+        # Each text is learned again with its vectors moved the way that hurts most (Miyato and others 2017).
         losses = losses_at(clean := embedded.detach().requires_grad_())
-        slope = cast(Tensor, clean.grad).masked_fill_((tokens == PAD)[..., None], 0)
-        steepness = torch.linalg.vector_norm(slope, dim=(1, 2), keepdim=True).clamp(min=1e-20)
-        moved = torch.addcdiv(clean.detach(), slope, steepness, value=self.plan.adversarial).requires_grad_()
-        losses_at(moved)
+        losses.dot(batch.weights).backward()
+        slope, is_token = cast(Tensor, clean.grad), tokens != PAD
+        squares = text_totals(torch.linalg.vector_norm(slope, dim=2).square() * is_token, *starts)
+        steps = is_token * self.plan.adversarial / squares.sqrt().clamp(min=1e-20)
+        moved = embedded.addcmul(slope, steps[..., None])
         if embedded.requires_grad:
-            embedded.backward(slope.add_(cast(Tensor, moved.grad)))
-        return losses.requires_grad_(), []  # a leaf: the gradients are in place already
+            moved.register_hook(slope.add)  # the embeddings take both gradients in one pass
+        return losses.detach(), [losses_at(moved).dot(batch.weights)]
 
     def scorer(self, forward: Forward) -> TextScorer:
         size, classes = self.plan.settings.batch_size, len(self.model.classes.names)
