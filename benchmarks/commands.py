@@ -22,12 +22,37 @@ import numpy as np
 from PIL import Image
 
 SCALES = (1, 10)
+PRELUDE = """
+from pathlib import Path
+import striate
+from striate import load, train
+
+def pixels(file, side):
+    from PIL import Image
+    return striate.explain.pictures.pixels_of(Image.open(file).resize((side, side)))
+
+def attack(count):
+    import torch
+    model = load("runs/resnet18").over_pixels()
+    images = torch.stack([pixels(f"photos/ants/{number}.jpg", 224) for number in range(count)])
+    striate.explain.smallest_perturbation(model, images), striate.explain.robustness(model, images)
+
+def paint(function, side, *files):
+    painting = function(load("vgg16").over_pixels(), *(pixels(file, side) for file in files))
+    striate.explain.pictures.picture(painting).save("painting.png")
+
+def play(moves):
+    game, search = (model := load("runs/go")).game(), model.search(0)
+    for _ in range(moves):
+        game.play(search.analyse(game)[0].point)
+"""
 
 
 class Job(NamedTuple):
     size: str  # at the first scale
     command: str
-    twin: str | None = None
+    twin: str | None = None  # a Python expression
+    typed: str = ""  # on standard input
 
 
 def model_jobs(data: str, model: str, size: str, inputs: str | None, twin_inputs: str = "") -> Iterator[Job]:
@@ -51,16 +76,47 @@ def insight_jobs(data: str, model: str, size: str, sample: str) -> Iterator[Job]
     yield Job("", f"explain {run} {sample!r} --out out", f"{loaded}.explain([{sample!r}]).save(Path('out'))")
 
 
-def jobs(scale: int) -> Iterator[Job]:
-    side = round(160 * scale**0.5)
-    yield Job("", "--help")
-    yield Job("", "models resnet18", "models.layer_table('resnet18')")
-    yield from model_jobs("photos", "resnet18", "200 photos", "photos", "'photos'")
-    yield from insight_jobs("photos", "resnet18", "200 photos", "photos/ants/0.jpg")
-    yield Job("2 photos", f"attack runs/resnet18 photos --count {2 * scale} --out out")
-    yield Job("160 pixels a side", f"dream photos/ants/0.jpg --size {side} --out out/a.png")
+def go_jobs(scale: int) -> Iterator[Job]:
+    yield from model_jobs("games", "go", "100 games", None)
+    each = "list(map(load('runs/go').predict, Path('games').iterdir()))"
+    yield Job("100 games", "predict runs/go games", each)
     yield Job(
-        "160 pixels a side", f"stylize photos/ants/0.jpg photos/ants/1.jpg --size {side} --out out/a.png"
+        "100 simulations",
+        f"go review runs/go games/0.sgf --simulations {100 * scale}",
+        f"list(load('runs/go').review('games/0.sgf', {100 * scale}))",
+    )
+    yield Job(
+        "16 games",
+        f"go improve runs/go --rounds 1 --games {16 * scale} --out out",
+        f"load('runs/go').improve('out', rounds=1, games={16 * scale})",
+    )
+    moves, effort = 4 * scale, "--seed 0 --resign 0"
+    yield Job(
+        "4 moves", f"go gtp runs/go {effort}", f"play({moves})", "genmove b\ngenmove w\n" * (moves // 2)
+    )
+    yield Job("4 hints", f"go play runs/go {effort}", typed="hint\n" * moves)
+    opponent = shlex.join([sys.executable, "-m", "striate", "go", "gtp", "runs/go", "--simulations", "32"])
+    yield Job("1 game", f"go match runs/go --games {scale} --simulations 32 {shlex.quote(opponent)}")
+
+
+def jobs(scale: int) -> Iterator[Job]:
+    side, photo, other = round(160 * scale**0.5), "photos/ants/0.jpg", "photos/ants/1.jpg"
+    yield Job("", "--help")
+    yield Job("", "models resnet18", "striate.models.layer_table('resnet18')")
+    yield from model_jobs("photos", "resnet18", "200 photos", "photos", "'photos'")
+    yield from insight_jobs("photos", "resnet18", "200 photos", photo)
+    yield Job(
+        "2 photos", f"attack runs/resnet18 photos --count {2 * scale} --out out", f"attack({2 * scale})"
+    )
+    yield Job(
+        "160 pixels a side",
+        f"dream {photo} --model vgg16 --size {side} --out out/a.png",
+        f"paint(striate.explain.dream, {side}, {photo!r})",
+    )
+    yield Job(
+        "160 pixels a side",
+        f"stylize {photo} {other} --model vgg16 --size {side} --out out/a.png",
+        f"paint(striate.explain.stylize, {side}, {photo!r}, {other!r})",
     )
     yield from model_jobs("icons", "small", "2,000 of 32 pixels", "icons", "'icons'")
     yield from insight_jobs("icons", "small", "2,000 of 32 pixels", "icons/ants/0.jpg")
@@ -77,9 +133,7 @@ def jobs(scale: int) -> Iterator[Job]:
         f"generate runs/generator obj1 --views {36 * scale} --out out/a.gif",
         f"load('runs/generator').views(['obj1'], azimuths={36 * scale}).save('out/a.gif')",
     )
-    yield from model_jobs("games", "go", "100 games", "games")
-    yield Job("", "go review runs/go games/0.sgf")
-    yield Job("16 games", f"go improve runs/go --rounds 1 --games {16 * scale} --out out")
+    yield from go_jobs(scale)
 
 
 def write_crops(source: Path, folder: Path, count: int, side: int) -> None:
@@ -118,14 +172,21 @@ def lay_out(data: Path, folder: Path, scale: int) -> None:
         shutil.copy(game, folder / f"games/{number}.sgf")
 
 
-def timed(arguments: list[str], folder: Path, cache: Path) -> str:
+def timed(arguments: list[str], folder: Path, cache: Path, typed: str = "") -> str:
     """Seconds and peak memory."""
     for leftover in (cache / "kernels", folder / "out"):
         shutil.rmtree(leftover, ignore_errors=True)
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as keys:
+        keys.write(typed)
+        keys.seek(0)
         start, environment = time.perf_counter(), os.environ | {"STRIATE_CACHE": str(cache)}
         process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=log
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=environment,
+            stdin=keys,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
@@ -156,10 +217,10 @@ def main() -> None:
             cells = [f"`{re.sub(r' --.*|runs/', '', first.command)}`", first.size]
             for twin in (False, True):
                 for job, folder in zip(sizes, folders, strict=True):
-                    program = f"import striate; from pathlib import Path; striate.{job.twin}"
+                    program = f"{PRELUDE}{job.twin}"
                     arguments = ["-c", program] if twin else ["-m", "striate", *shlex.split(job.command)]
                     wanted = (job.size or job is first) and (job.twin or not twin)
-                    cells.append(timed(arguments, folder, cache) if wanted else "")
+                    cells.append(timed(arguments, folder, cache, job.typed) if wanted else "")
             print("|", " | ".join(cells), "|", flush=True)
 
 

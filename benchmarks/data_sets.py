@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import pooch
 
-from striate.data.public import cache_folder
+from striate.cache import cache_folder
 
 Files = dict[str, bytes]
 Rows = list[tuple[str, str]]  # each a text and its label

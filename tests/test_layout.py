@@ -13,6 +13,7 @@ ORDER = [
     *(
         "__version__",
         "engine",
+        "cache",
         "errors",
         "output",
         "notices",

@@ -172,7 +172,9 @@ def test_games_predicted_together_get_the_answers_of_each_alone(go_model, tmp_pa
 
 
 def test_review(cli, go_run, tmp_path):
-    (game := tmp_path / "game.sgf").write_text("(;SZ[5]KM[0.5];B[cc];W[aa];B[cb];W[])")
+    (game := tmp_path / "game.sgf").write_text(
+        r"(;SZ[5]KM[0.5]PB[黒 [1d\]]RE[B+R];B[cc];W[aa];B[cb];W[])", "utf-8"
+    )
     code, out, _ = cli("go", "review", go_run, game, "--out", tmp_path / "review.csv", *QUICK)
     assert (code, len(out.splitlines())) == (0, 5)
     rows = list(csv.DictReader((tmp_path / "review.csv").read_text("utf-8-sig").splitlines()))
@@ -183,6 +185,7 @@ def test_review(cli, go_run, tmp_path):
     cli("go", "review", go_run, game, "--out", tmp_path / "review.sgf", *QUICK)
     root = sgf.Sgf_game.from_bytes((tmp_path / "review.sgf").read_bytes()).get_root()
     assert (root.get("LB")[0][0], "Policy: C3" in root.get("C")) == ((2, 2), True)
+    assert (root.get("PB"), root.get("RE")) == ("黒 [1d]", "B+R")
     assert "would be lost" in cli("go", "review", go_run, game, "--out", game, "--overwrite")[2]
 
 

@@ -19,7 +19,7 @@ from striate.go.symmetries import layouts
 from striate.models.alphago import ResidualGo, policy_network
 from striate.tasks.go import GoModel
 from striate.tasks.go.games import GameSet
-from striate.tasks.go.self_play import advantages, improve
+from striate.tasks.go.self_play import advantages
 from striate.tasks.go.task import GoTask, Imitation
 from striate.training import model_file
 from striate.training.backend import Backend
@@ -131,7 +131,7 @@ def test_self_play_beats_the_model_it_began_as(go_model, tmp_path):
     novice = GoModel.new("go", 4, 8)
     novice.engine, novice.komi = "torch", 0.5
     before = copy.deepcopy(novice.network.state_dict())
-    improved = improve(novice, tmp_path, rounds=10, games=64, lr=0.002)
+    improved = novice.improve(tmp_path, rounds=10, games=64, lr=0.002)
     assert improved.results["win_rate"] > 0.65
     torch.testing.assert_close(novice.network.state_dict(), before)
     torch.testing.assert_close(striate.load(tmp_path).network.state_dict(), improved.network.state_dict())

@@ -167,9 +167,8 @@ def review(
         if out.exists() and out.samefile(game):
             raise StriateError(f"{out} is the game to review, and would be lost. Choose another --out.")
         destination(out, "review", out.suffix, overwrite)
-    search = _open(model, engine, device).search(0, **chosen(simulations=simulations, mixing=mixing))
     remarks: list[reviews.Remark] = []
-    for remark in reviews.review(search, record):
+    for remark in _open(model, engine, device).review(record, simulations, **chosen(mixing=mixing)):
         print(remark if remarks else f"{reviews.HEADING}\n{remark}", flush=True)
         remarks.append(remark)
     if not remarks:
@@ -193,9 +192,7 @@ def improve(
     device: Device = "auto",
 ) -> None:
     """Improve a model by playing it against its earlier selves."""
-    from striate.tasks.go import self_play
-
     options = chosen(rounds=rounds, games=games, lr=lr, seed=seed)
-    improved = self_play.improve(_open(model, engine, device), out, overwrite=overwrite, **options)
+    improved = _open(model, engine, device).improve(out, overwrite=overwrite, **options)
     display.show_results(improved.results | {"run": str(out)}, improved.verdict(improved.results), as_json)
     log.info("The model is in %s.", out)

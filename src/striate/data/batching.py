@@ -35,11 +35,11 @@ class Ragged:
     def __getitem__(self, index: int) -> Tensor:
         return self.values[self.starts[index] :][: self.lengths[index]]
 
-    def padded(self, indices: Tensor, least: int = 1, rounded: bool = True) -> Tensor:
-        """Some sequences as rows, padded on the right. A `rounded` length keeps the engine's shapes few."""
+    def padded(self, indices: Tensor, least: int = 1, steps: int | None = 2) -> Tensor:
+        """Some sequences as rows, padded on the right. Rounding to `steps` keeps the engine's shapes few."""
         lengths = self.lengths[indices, None]
         longest = max(int(lengths.max()), least)
-        positions = torch.arange(round_up(longest) if rounded else longest)
+        positions = torch.arange(round_up(longest, steps) if steps else longest)
         return self.values[torch.where(positions < lengths, self.starts[indices, None] + positions, -1)]
 
     def packed(self, indices: Tensor, gap: int) -> tuple[Tensor, Tensor]:
@@ -74,3 +74,8 @@ def shuffled_batches(lengths: Tensor, size: int, random: Generator) -> Iterator[
 def sorted_batches(lengths: Tensor, size: int) -> Sequence[Tensor]:
     """Every sample once, shortest first."""
     return lengths.argsort(stable=True).split(size)
+
+
+def filled(batch: Tensor, size: int) -> Tensor:
+    """With repeats up to that size, which cost the engine less than planning for another."""
+    return batch[torch.arange(size) % len(batch)] if len(batch) < size else batch

@@ -14,9 +14,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from striate.cache import cache_folder
 from striate.data.decoding import decode
 from striate.data.preprocessing import Preprocessing
-from striate.data.public import cache_folder
 from striate.data.samples import Samples, SampleSet
 from striate.errors import StriateError, listing
 

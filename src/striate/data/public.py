@@ -1,13 +1,12 @@
 """Public sets, by name."""
 
 import logging
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
+from striate.cache import cache_folder
 from striate.data.array_files import read_array_folder
 from striate.data.arrays import from_arrays, with_class_names
 from striate.data.samples import Splits
@@ -63,10 +62,6 @@ DOWNLOADS = {
     ),
 }
 PUBLIC_SETS = ("digits", *DOWNLOADS)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("STRIATE_CACHE") or platformdirs.user_cache_path("striate"))
 
 
 def read_public_set(name: str) -> Splits:

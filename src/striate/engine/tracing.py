@@ -17,8 +17,8 @@ from .runtime.region import MOST_PROGRAMS, notice
 Kind = tuple[torch.Size, torch.dtype]
 
 
-def traced(network: nn.Module) -> Callable[..., Any]:
-    """What to call in place of one of Striate's own networks, with tensors.
+def traced(network: Callable[..., Any]) -> Callable[..., Any]:
+    """What to call in place of one of Striate's own networks, or of a function of it, with tensors.
 
     Nothing guards a trace as Dynamo would. So the network's calls must follow from its inputs' shapes and
     its layers' modes alone, and its parameters and buffers may only change in place.
@@ -28,11 +28,11 @@ def traced(network: nn.Module) -> Callable[..., Any]:
     except UnsupportedError as error:
         notice(str(error))
         return network
-    layers = list(network.modules())
+    layers = list(network.modules()) if isinstance(network, nn.Module) else []
 
     @functools.lru_cache(MOST_PROGRAMS)
     def trace(kinds: tuple[Kind, ...], modes: tuple[bool, ...]) -> Trace:
-        return Trace(network, [blank(*kind) for kind in kinds])
+        return Trace(network, layers, [blank(*kind) for kind in kinds])
 
     def call(*inputs: Tensor) -> Any:
         kinds = tuple([(it.shape, it.dtype) for it in inputs])
@@ -42,13 +42,15 @@ def traced(network: nn.Module) -> Callable[..., Any]:
 
 
 class Trace:
-    def __init__(self, network: nn.Module, inputs: Sequence[Tensor]) -> None:
+    def __init__(
+        self, network: Callable[..., Any], layers: Sequence[nn.Module], inputs: Sequence[Tensor]
+    ) -> None:
         with torch.no_grad(), torch.random.fork_rng([]), Recorder(inputs, host()) as recorder:
             results, self._structure = tree_flatten(network(*inputs))
         # A layer may keep a result for later, as an auxiliary head does.
         self._kept = [
             (layer, name)
-            for layer in network.modules()
+            for layer in layers
             for name, value in vars(layer).items()
             if isinstance(value, Tensor)
             and value in recorder.nodes

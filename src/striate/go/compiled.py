@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, cast
 import numba
 import numpy as np
 
-from striate.data.public import cache_folder
+from striate.cache import cache_folder
 
 log = logging.getLogger(__name__)
 

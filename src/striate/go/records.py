@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _USUAL_KOMI = 7.5
 _FOX_WRITERS = ("YuanYu", "foxwq")  # which give KM[0] for games that had komi
+_ABOUT = ("PB", "PW", "BR", "WR", "DT", "EV", "GN", "RE", "RU")
 _MOST_BYTES = 2**26
 _MOST_NAMED = 20
 
@@ -38,6 +39,7 @@ class Record:
     setup: int  # how many of them were placed, not played
     winner: int | None  # a colour, 0 for a draw, or None if the record does not say
     mover: int  # after the last move
+    about: tuple[tuple[str, str], ...] = ()  # the players, the date and the like, as SGF properties
 
     @classmethod
     def of(cls, game: Game, name: str = "", winner: int | None = None) -> Self:
@@ -99,7 +101,10 @@ def as_sgf(record: Record, facts: Mapping[str, object], notes: Sequence[Mapping[
     for move in record.moves[record.setup :].tolist():
         nodes.append(tree.extend_main_sequence())
         nodes[-1].set_move("b" if move > 0 else "w", coordinates(abs(move)))
-    for node, properties in [(nodes[0], {"KM": record.komi, **facts}), *zip(nodes, notes, strict=False)]:
+    for node, properties in [
+        (nodes[0], {"KM": record.komi, **dict(record.about), **facts}),
+        *zip(nodes, notes, strict=False),
+    ]:
         for key, value in properties.items():
             node.set(key, value)
     return tree.serialise()
@@ -136,7 +141,12 @@ def _record(name: str, nodes: list[Properties]) -> Record:
     if is_unknown and not handicap and facts.get("HA") != "1":
         komi = _USUAL_KOMI
     winner = winner_of(facts.get("RE", ""))
-    return Record(name, side, komi, moves, len(placed), winner, int(board["mover"]) if played else mover)
+    about = tuple(
+        (key, sgf_grammar.simpletext_value(facts[key].encode()).decode()) for key in _ABOUT if key in facts
+    )
+    return Record(
+        name, side, komi, moves, len(placed), winner, int(board["mover"]) if played else mover, about
+    )
 
 
 def _stones(nodes: list[Properties], side: int) -> tuple[list[int], list[int]]:

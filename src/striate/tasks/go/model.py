@@ -27,6 +27,7 @@ from striate.notices import showing_notices
 from striate.tasks.export import write_onnx
 from striate.tasks.go.games import GameSet
 from striate.tasks.go.judge import Judge, check_side, network_inputs
+from striate.tasks.go.review import Remark, review
 from striate.tasks.go.search import Effort, Search
 from striate.tasks.model import Model
 from striate.tasks.verdicts import counted
@@ -83,6 +84,19 @@ class GoModel(Model):
         check_side(self.network.side, game.side)
         ((moves, win_rate),) = self.judge(large=False).foresee([game])
         return {vertex(point): share for point, share in moves.items()}, win_rate
+
+    def review(
+        self, game: Record | str | os.PathLike[str], simulations: int = 100, **effort: Any
+    ) -> Iterator[Remark]:
+        """What the policy and the search make of each move of an SGF file's first game."""
+        record = game if isinstance(game, Record) else read_record(user_path(game))
+        return review(self.search(0, simulations=simulations, **effort), record)
+
+    def improve(self, out: str | os.PathLike[str] | None = None, **options: Any) -> "GoModel":
+        """A copy that has played against its earlier selves. `options` are those of `striate go improve`."""
+        from striate.tasks.go.self_play import improve  # which builds on this class
+
+        return improve(self, out, **options)
 
     def answers(self, inputs: Sequence[str]) -> Iterator[Sequence[object]]:
         """The next move of each game."""

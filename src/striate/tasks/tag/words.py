@@ -70,7 +70,7 @@ class Features:
         numbers: dict[str, int] = {}
         rows = [[numbers.setdefault(word, len(numbers) + 1) for word in words] for words in sentences]
         tokens = tokenizer.encode(["", *numbers], TOKENS).padded(
-            torch.arange(len(numbers) + 1), TOKENS, False
+            torch.arange(len(numbers) + 1), TOKENS, steps=None
         )
         tokens[0] = 0
         suffixes, shapes = (torch.tensor([0, *map(feature, numbers)]) for feature in (suffix, shape))

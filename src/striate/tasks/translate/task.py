@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch import Generator, Tensor
 
-from striate.data.batching import Ragged
 from striate.data.columns import Columns
 from striate.data.corpus import Corpus, Strings
 from striate.data.parallel import ParallelReader
@@ -74,7 +73,7 @@ class Translate(CorpusTask):
         self._weights = (self._targets.lengths - 1) / (self._targets.lengths - 1).float().mean()
 
     def batch(self, indices: Tensor, random: Generator) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        source, target = _padded(self._sources, indices), _padded(self._targets, indices)
+        source, target = (side.padded(indices, steps=8) for side in (self._sources, self._targets))
         return (source, target[:, :-1].contiguous()), target[:, 1:], self._weights[indices]
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
@@ -87,9 +86,3 @@ class Translate(CorpusTask):
 
     def measure(self, samples: Corpus) -> dict[str, Any]:
         return self.model.measure(samples)
-
-
-def _padded(texts: Ragged, indices: Tensor) -> Tensor:
-    """To one of eight lengths an octave: the engine plans afresh for each pair of lengths that it meets."""
-    longest = int(texts.lengths[indices].max())
-    return texts.padded(indices, longest + -longest % (1 << max(longest.bit_length() - 4, 0)), rounded=False)

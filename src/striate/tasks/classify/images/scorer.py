@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from striate.data.batching import filled
 from striate.data.image_set import ImageSet
 from striate.data.preprocessing import Preprocessing, to_floats
 from striate.training.backend import Backend
@@ -29,9 +30,7 @@ class ImageScorer:
 
     def _batch(self, pixels: Tensor) -> Tensor:
         count = len(pixels)
-        if (
-            count < self.batch_size and self.backend.engine == "striate"
-        ):  # cheaper than compiling another size
-            pixels = pixels[torch.arange(self.batch_size) % count]
+        if self.backend.engine == "striate":
+            pixels = filled(pixels, self.batch_size)
         images = self.preprocessing.normalise(to_floats(pixels.to(self.backend.device)))
         return self.forward(self.backend.place(images))[:count].cpu()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from striate.data.batching import Ragged, sorted_batches
+from striate.data.batching import Ragged, filled, sorted_batches
 from striate.data.text_set import TextSet
 from striate.models.kim import SentenceNetwork
 from striate.training.backend import Backend
@@ -46,7 +46,7 @@ class TextScorer:
         batches = sorted_batches(tokens.lengths, self.batch_size)
         parts = [part for batch in batches for part in batch.split(self._size(tokens.lengths[batch[-1]]))]
         if isinstance(self.network, SentenceNetwork) and self.backend.device == "cpu":
-            scores = self.network.look_up([tokens.padded(part, rounded=False) for part in parts])
+            scores = self.network.look_up([tokens.padded(part, steps=None) for part in parts])
         else:
             scores = torch.cat([self._forward(tokens, part) for part in parts])
         return scores[torch.cat(parts).argsort()]
@@ -63,6 +63,6 @@ class TextScorer:
 
     def _forward(self, tokens: Ragged, indices: Tensor) -> Tensor:
         count = len(indices)
-        if self.backend.engine == "striate":  # repeats are cheaper than planning another size
-            indices = indices[torch.arange(self._size(tokens.lengths[indices[-1]])) % count]
+        if self.backend.engine == "striate":
+            indices = filled(indices, self._size(tokens.lengths[indices[-1]]))
         return self.forward(tokens.padded(indices).to(self.backend.device))[:count].cpu()
