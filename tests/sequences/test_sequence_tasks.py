@@ -21,6 +21,7 @@ from striate.tasks.corpus_task import CorpusTask
 from striate.tasks.match.rivals import Rivals
 from striate.tasks.tag.words import Features
 from striate.training import model_file
+from striate.training.optimizers import sparse_tables
 
 SMALL = {"embeddings": "random", "dimension": 16, "maps": 16, "lr": 0.01, "verbose": False}
 
@@ -39,6 +40,16 @@ def write_pairs(path, header, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+@pytest.mark.parametrize("name", ["collobert-window", "collobert-sentence", "arc-i", "arc-ii"])
+def test_each_network_starts_from_pretrained_vectors(train, chunked, paired, tmp_path, name):
+    (vectors := tmp_path / "vectors.txt").write_text("hund 1 2 3\nw1 4 5 6\nunused 7 8 9\n")
+    data = write_conll(tmp_path / "chunks.txt", *chunked(20)) if "collobert" in name else paired(20)
+    model = train(data, name, embeddings=str(vectors), maps=4, epochs=1, lr=0)
+    (table,) = sparse_tables(model.network)
+    first, second = (table.weight[model.tokenizer.id_of(word)] for word in ("hund", "w1"))
+    torch.testing.assert_close(torch.cat([first, second]) / first[0], torch.arange(1.0, 7))
 
 
 @pytest.fixture(scope="module")

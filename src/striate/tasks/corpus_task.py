@@ -20,6 +20,7 @@ from striate.tasks.model import Model
 from striate.tasks.options import Options
 from striate.tasks.plan import Plan
 from striate.training.loop import Loop
+from striate.training.optimizers import sparse_tables
 from striate.training.task import Batch, Metrics, Task
 
 log = logging.getLogger(__name__)
@@ -103,6 +104,6 @@ def embedded_network(options: Options, texts: Sequence[str], outputs: int) -> tu
     log.info("Embeddings: %s.", embeddings.name)
     built = new_network(options, {"dimension": dimension, "maps": options.maps}, tokens, outputs)
     if vectors is not None:
-        (table,) = (weights for name, weights in built[0].named_parameters() if name.endswith("words.weight"))
-        table.data.copy_(vectors)
+        (table,) = sparse_tables(built[0])
+        table.weight.data.copy_(vectors)
     return built, embeddings
