@@ -35,6 +35,15 @@ def test_the_export_is_one_file_that_agrees_at_any_batch_size(exported, bars_run
     np.testing.assert_allclose(got, striate.load(bars_run).probabilities(images), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["lenet5", "lenet5-learned", "mlp", "airbench", "highway19", "resnet20"])
+def test_each_kind_of_layer_survives_the_export(name, train, bars, tmp_path):
+    model = train(bars((4, 4)), name, epochs=1, image_size=16)
+    model.export(tmp_path / "model.onnx")
+    pixels = np.random.default_rng(0).integers(256, size=(5, 16, 16, 1), dtype=np.uint8)
+    (got,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["probabilities"], {"pixels": pixels})
+    np.testing.assert_allclose(got, model.probabilities(pixels), atol=1e-4)
+
+
 def test_the_example_reproduces_predict_without_torch(exported, bars_run, bars_folder, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -37,7 +37,9 @@ class Subsampling(nn.Module):
 
     def down(self, x: Tensor) -> Tensor:
         """Reduce each window to one value."""
-        raise NotImplementedError
+        maximum, mean = (F.max_pool1d, F.avg_pool1d) if self.axes == 1 else (F.max_pool2d, F.avg_pool2d)
+        pooled = (maximum if self.reduce == "max" else mean)(x, self.window, self.stride)
+        return pooled * self.area if self.reduce == "sum" else pooled  # ONNX would ignore `divisor_override`
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(x) * self.gain + self.bias
@@ -51,19 +53,8 @@ class Subsample1d(Subsampling):
 
     axes = 1
 
-    def down(self, x: Tensor) -> Tensor:
-        if self.reduce == "max":
-            return F.max_pool1d(x, self.window, self.stride)
-        mean = F.avg_pool1d(x, self.window, self.stride)
-        return mean * self.area if self.reduce == "sum" else mean
-
 
 class Subsample2d(Subsampling):
     """`Subsampling` of (batch, maps, height, width)."""
 
     axes = 2
-
-    def down(self, x: Tensor) -> Tensor:
-        if self.reduce == "max":
-            return F.max_pool2d(x, self.window, self.stride)
-        return F.avg_pool2d(x, self.window, self.stride, divisor_override=1 if self.reduce == "sum" else None)
