@@ -96,11 +96,11 @@ def test_a_network_that_reads_values_is_refused():
         tracing.traced(Branching(2, 2))(torch.ones(1, 2))
 
 
-def test_training_on_the_engine_does_not_import_dynamo():
+def test_training_on_the_engine_does_not_import_dynamo_or_sympy():
     program = """
 import sys, numpy as np, striate
 images = np.random.default_rng(0).integers(0, 256, (20, 8, 8), np.uint8)
 striate.train((images, np.arange(20) % 2), "mlp", epochs=1, device="cpu", verbose=False)
-assert "striate.engine.tracing" in sys.modules and "torch._dynamo" not in sys.modules
+assert "striate.engine.tracing" in sys.modules and not {"torch._dynamo", "sympy"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

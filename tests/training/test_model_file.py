@@ -107,7 +107,15 @@ def test_a_file_takes_tied_and_strided_tensors_and_gets_the_usual_permissions(tm
 
 def test_loading_does_not_import_dynamo(train, bars_folder, tmp_path):
     train(bars_folder, "lenet5", out=tmp_path, epochs=1)
-    program = "import sys, striate; striate.load(sys.argv[1]); assert 'torch._dynamo' not in sys.modules"
+    program = """
+import sys, torch, striate
+from striate.training.model_file import _Uninitialised
+striate.load(sys.argv[1])
+for name, entry in striate.models.CATALOGUE.items():
+    with torch.device("meta"), _Uninitialised():  # the dry run of loading any other
+        striate.models.build(name) if entry.task == "classify-images" else entry.build()
+    assert "torch._dynamo" not in sys.modules, name
+"""
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
 
 

@@ -58,10 +58,8 @@ class SentenceNetwork(nn.Module):
         self.fc = nn.Linear(maps * len(widths), classes)
         self.places = nn.Parameter(torch.zeros(3, dimension)) if places else None
         self.gap = max(widths) - 1
-        for weights in self.convs.parameters():
-            weights.data = (
-                (gain * weights.data).mT.contiguous().mT
-            )  # a tap's weights together, as a token's are
+        for weights in self.convs.parameters():  # a tap's weights lie together, as a token's values do
+            weights.data = weights.data.mul_(gain).mT.contiguous().mT
         nn.init.zeros_(self.fc.weight)
 
     def embed(self, tokens: Tensor, starts: Tensor | None = None) -> Tensor:

@@ -5,6 +5,7 @@ A text is an image, or a segment of the only image. The other axis broadcasts, s
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ...codegen.kernel import Kernel, Variable
@@ -22,7 +23,7 @@ Term = tuple[Index, Index, Vector]  # an image, a row of it, and a factor
 
 BLOCK = 12  # vectors of channels at a time, so that the rows which all texts or all filters read stay cached
 LISTED = 256  # texts or filters at a time
-BAND = 32  # windows of a text at a time
+SHORT = 32  # windows of a text
 
 
 class Span(NamedTuple):
@@ -57,13 +58,13 @@ class Lists:
     def size(self, which: Index) -> Index:
         return (self._sizes + which).index()
 
-    def add(self, which: Index, image: Index, row: Index, factor: Pointer, wanted: Condition = True) -> None:
+    def add(self, which: Index, image: Index, row: Index, factor: Pointer) -> None:
         size, magnitude_bits = self.size(which), factor.of("int").index() % (1 << 31)
         end = size * self._count + which
         (self._images + end).put(image)
         (self._rows + end).put(row)
         (self._factors + end).store(factor.broadcast(), 1)
-        (self._sizes + which).put(size + choose((magnitude_bits > 0) & wanted, 1, 0))
+        (self._sizes + which).put(size + choose(magnitude_bits > 0, 1, 0))
 
     def terms(self, which: Index, down: Index) -> Iterator[Term]:
         """One list's, each so many rows further down."""
@@ -129,7 +130,7 @@ class SumWindows(Windows):
 
 
 class SpreadFilters(Windows):
-    """The source's gradient. The filters that won at one window are summed together."""
+    """The source's gradient. In a short text, the filters that won at one window are summed together."""
 
     def __init__(self, node: SparseGradient, planner: Planner) -> None:
         super().__init__(node, planner)
@@ -162,18 +163,22 @@ class SpreadFilters(Windows):
             self.add(k, block, text, y, (), False)
 
     def _spread(self, k: Kernel, block: Vectors, text: Index, windows: Span, rows: Span) -> None:
-        for band in k.loop(windows.stop, BAND, windows.start):
-            for done in k.loop(self.filters, LISTED):
-                lists = self._by_window(k, text, band, done)
-                for place in k.loop(least(BAND, windows.stop - band)):
-                    for tap in k.loop(choose(lists.size(place) > 0, self.axis.taps, 0)):
-                        for _ in k.when(rows.holds(y := self.row(band + place, tap))):
-                            self.add(k, block, text, y, lists.terms(place, tap), True)
+        def add_window(window: Index, terms: Callable[[Index], Iterable[Term]]) -> None:
+            for tap in k.loop(self.axis.taps):
+                for _ in k.when(rows.holds(y := self.row(window, tap))):
+                    self.add(k, block, text, y, terms(tap), True)
 
-    def _by_window(self, k: Kernel, text: Index, band: Index, done: Index) -> Lists:
-        lists = Lists(k, BAND)
-        for filter in k.loop(least(done + LISTED, self.filters), 1, done):
-            place = self.pair(self.winner, text, filter).index() - band
-            delta = self.pair(self.delta, text, filter)
-            lists.add(clip(place, 0, BAND - 1), filter, 0, delta, Span(0, BAND).holds(place))
-        return lists
+        count = windows.stop - windows.start
+        is_short = count <= SHORT
+        for done in k.loop(self.filters, LISTED):
+            lists = Lists(k, SHORT)  # one a window; or one for all, where few filters share a window
+            for filter in k.loop(least(done + LISTED, self.filters), 1, done):
+                window = self.pair(self.winner, text, filter).index()
+                place = choose(is_short, clip(window - windows.start, 0, SHORT - 1), 0)
+                lists.add(place, filter, choose(is_short, 0, window), self.pair(self.delta, text, filter))
+            for place in k.loop(choose(is_short, count, 0)):
+                for _ in k.when(lists.size(place) > 0):
+                    add_window(windows.start + place, partial(lists.terms, place))
+            for _ in k.when(count > SHORT):
+                for filter, window, factor in lists.terms(0, 0):
+                    add_window(window, lambda tap: [(filter, tap, factor)])  # noqa: B023
