@@ -27,7 +27,6 @@ PAPERS: list[tuple[str, str, dict[str, object]]] = [
     ("dcnn", "trec", {"embeddings": "sentence-transformers/all-MiniLM-L6-v2", "dimension": 96}),
     ("dcnn-shallow", "trec", {}),
     *(("kim-rand", name, {}) for name in ("trec", "mr", "sst2")),
-    ("kim-rand", "sst2", {"adversarial": 0.5}),
     ("kim-rand", "sst2-phrases", {"epochs": 3}),
     ("char-small", "waimai-10k", {}),
 ]

@@ -154,7 +154,7 @@ def test_commands_for_other_models_say_so(cli, chair_model):
 @pytest.mark.parametrize("name", ["generator", "generator-paper"])
 def test_grey_oblong_arrays_over_part_of_a_turn(train, name, tmp_path):
     images = np.random.default_rng(0).integers(0, 255, (5, 10, 40), np.uint8)
-    views = [(7, azimuth) for azimuth in (-40, -20, 0, 20, 40)]
+    views = np.array([(7, azimuth) for azimuth in (-40, -20, 0.5, 20, 40)])
     trained = train((images, views), name, tmp_path, maps=8, augment="crop")
     model = striate.load(tmp_path)
     assert (trained.results["split"], trained.results["count"]) == ("training", 5)

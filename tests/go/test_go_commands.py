@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sgfmill import sgf
 
+import striate
 from striate.errors import StriateError
 from striate.go.records import read_record, read_records
 from striate.tasks.go.gtp import NAMES, serve
@@ -187,6 +188,14 @@ def test_review(cli, go_run, tmp_path):
     assert (root.get("LB")[0][0], "Policy: C3" in root.get("C")) == ((2, 2), True)
     assert (root.get("PB"), root.get("RE")) == ("黒 [1d]", "B+R")
     assert "would be lost" in cli("go", "review", go_run, game, "--out", game, "--overwrite")[2]
+
+
+def test_a_review_in_python(go_run):
+    game = (model := striate.load(go_run, engine="torch")).game()
+    for point in ("C3", "A5"):
+        game.play(game.point(point))
+    remarks = list(model.review(game, 32, komi=-30, mixing=1))
+    assert [(remark.number, remark.win_rate > 0.9) for remark in remarks] == [(1, True), (2, True)]
 
 
 def test_improve(cli, go_run, bars_run, tmp_path):

@@ -124,3 +124,22 @@ def test_an_edited_copy_corrects_the_next_run_and_the_data_stays(cli, train, wri
     assert code == 0 and "1 relabelled, 0 left out" in errors
     assert {file: file.read_bytes() for file in data.glob("*/*")} == before
     assert [row["sample"] for row in suspects_of(tmp_path / "run") if row["correction"]] == [str(stray)]
+
+
+@pytest.mark.parametrize(("model", "columns"), [("kim-rand", "text"), ("arc-i", "first,second")])
+def test_texts_and_pairs_are_corrected_too(train, tmp_path, capsys, model, columns):
+    rows = [",".join([f"{name} {n}" for name in columns.split(",")] + ["ab"[n % 2]]) for n in range(30)]
+    (data := tmp_path / "data.csv").write_text("\n".join([f"{columns},label", *rows]))
+    options = {"embeddings": "random", "dimension": 4, "maps": 4, "epochs": 1}
+    train(data, model, out=tmp_path / "run", **options)
+    suspects = [row | {"correction": "(remove)"} for row in suspects_of(tmp_path / "run")[:3]]
+    with (fixed := tmp_path / "fixed.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([suspects[0].keys(), *(row.values() for row in suspects)])
+    train(data, model, out=tmp_path / "again", corrections=str(fixed), **options)
+    assert sum(row["correction"] == "(remove)" for row in suspects_of(tmp_path / "again")) == 3
+    assert "0 relabelled, 3 left out" in capsys.readouterr().err
+
+
+def test_a_ranker_has_no_labels_to_correct(train):
+    with pytest.raises(StriateError, match="not apply to ranking"):
+        train(([("a", "b"), ("c", "d")], [1, 1]), "arc-i", loss="ranking", corrections="fixed.csv")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 from random import Random
 
 import numpy as np
@@ -366,3 +367,9 @@ def test_a_tampered_model_file_is_refused(runs, tmp_path, kind, change):
     model_file.write_file(tmp_path / "m.safetensors", header | change, tensors)
     with pytest.raises(StriateError, match="cannot be loaded"):
         striate.load(tmp_path / "m.safetensors")
+
+
+def test_a_translator_can_be_pickled(runs, translated):
+    model, (sources, _) = striate.load(runs("translator")), translated(3, seed=3)
+    expected = model.predict(sources)
+    assert pickle.loads(pickle.dumps(model)).predict(sources) == expected

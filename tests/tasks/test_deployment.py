@@ -44,6 +44,17 @@ def test_each_kind_of_layer_survives_the_export(name, train, bars, tmp_path):
     np.testing.assert_allclose(got, model.probabilities(pixels), atol=1e-4)
 
 
+def test_a_module_that_onnx_cannot_hold_is_refused_with_the_cause(train, bars, tmp_path, capfd):
+    class Moody(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.flatten(1) if x.sum() > 0 else -x.flatten(1))
+
+    model = train(bars((4, 4)), Moody(16, 2), epochs=1, image_size=4, verbose=False)
+    with pytest.raises(StriateError, match=r"as ONNX: .*data-dependent"):
+        model.export(tmp_path / "model.onnx")
+    assert (capfd.readouterr().err, [*tmp_path.iterdir()]) == ("", [])
+
+
 def test_the_example_reproduces_predict_without_torch(exported, bars_run, bars_folder, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

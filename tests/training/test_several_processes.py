@@ -21,11 +21,14 @@ JOBS = {
     "lenet5": {"model": "lenet5-learned", "augment": "distort,crop", "class_weights": "balanced"},
     "engine": {"model": "mlp", "engine": "striate", "optimizer": "sgd"},
     "texts": {"embeddings": "random", "dimension": 8, "maps": 4, "dropout": 0},
+    "packed": {"embeddings": "random", "dimension": 8, "maps": 4, "dropout": 0, "engine": "striate"},
     "tags": {"model": "collobert-window", "embeddings": "random", "dimension": 8, "maps": 8, "dropout": 0},
 }
 COMMON = {"epochs": 2, "batch_size": 9, "engine": "torch", "device": "cpu", "report": "none"}
 SCRIPT = """
-import json, sys, striate
+import atexit, json, pathlib, sys, striate
+threads = pathlib.Path("/proc/self/task")
+atexit.register(lambda: print(*(name.read_text() for name in threads.glob("*/comm"))))
 for job in json.loads(sys.argv[1]):
     striate.train(**job)
 """
@@ -70,11 +73,16 @@ def test_two_processes_train_as_one_does(train, write_bars, tmp_path):
     sentences = ("".join(f"{word} B-{word[0]}\n" for word in text.split()) for text, _ in lines)
     (tmp_path / "tags.conll").write_text("\n".join(sentences))
     images = write_bars(tmp_path / "bars", (25, 10, 10))
-    data = {"texts": tmp_path / "texts.csv", "tags": tmp_path / "tags.conll"}
+    data = {
+        "texts": tmp_path / "texts.csv",
+        "packed": tmp_path / "texts.csv",
+        "tags": tmp_path / "tags.conll",
+    }
     jobs = {name: COMMON | job | {"data": str(data.get(name, images))} for name, job in JOBS.items()}
     (tmp_path / "script.py").write_text(SCRIPT)
     together = json.dumps([job | {"out": str(tmp_path / "two" / name)} for name, job in jobs.items()])
-    _, errors = finish(torchrun(*on_loopback("--nproc-per-node=2", tmp_path / "script.py", together)))
+    threads, errors = finish(torchrun(*on_loopback("--nproc-per-node=2", tmp_path / "script.py", together)))
+    assert "gloo" not in threads
     assert errors.count("Epoch 2/2") == len(jobs)
     for name, job in jobs.items():
         train(**job, out=tmp_path / "one" / name)

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypedDict, Unpack
 
@@ -161,14 +160,14 @@ def review(
     from striate.go.records import read_record
     from striate.tasks.go import review as reviews
 
-    record = replace(read_record(game), **chosen(komi=komi))
+    record = read_record(game)
     if out:
         check_choice("kind of file to write", out.suffix.lower(), reviews.SUFFIXES)
         if out.exists() and out.samefile(game):
             raise StriateError(f"{out} is the game to review, and would be lost. Choose another --out.")
         destination(out, "review", out.suffix, overwrite)
     remarks: list[reviews.Remark] = []
-    for remark in _open(model, engine, device).review(record, simulations, **chosen(mixing=mixing)):
+    for remark in _open(model, engine, device).review(record, simulations, komi, **chosen(mixing=mixing)):
         print(remark if remarks else f"{reviews.HEADING}\n{remark}", flush=True)
         remarks.append(remark)
     if not remarks:

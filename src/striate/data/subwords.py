@@ -36,6 +36,9 @@ class Subwords:
         self._merged = {pair: token for token, pair in enumerate(self.merges, _FIRST_MERGE)}
         self._encode_word = lru_cache(2**16)(self._split)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[list[Pair]]]:
+        return type(self), (self.merges,)  # without the cache, which cannot be pickled
+
     @classmethod
     def learn(cls, texts: Iterable[str], size: int) -> Self:
         """Merge the commonest pair of neighbours, until there are `size` tokens or no pair is common."""

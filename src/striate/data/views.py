@@ -183,12 +183,17 @@ def _degrees(row: Row, column: int, path: Path) -> float:
 
 def _from_lists(images: Any, views: Any) -> Views:
     try:
-        objects = [str(view[0]) for view in views]
+        objects = [_name(view[0]) for view in views]
         angles = np.array([(*view[1:], 0)[: max(len(view) - 1, 2)] for view in views], np.float64)
         angles = angles.reshape(len(objects), 2)
     except (TypeError, ValueError, IndexError):
         raise StriateError("Each image needs an (object, azimuth) or (object, azimuth, elevation).") from None
     return Views(from_arrays(images, objects), _checked(angles, "the list of views"))
+
+
+def _name(label: object) -> str:
+    """In an array with the angles, object 1 has become 1.0."""
+    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
 
 
 def _checked(angles: NDArray[np.float64], source: object) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import json
 import logging
 import warnings
@@ -77,13 +78,19 @@ def write_onnx(
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals, which no user can act on."""
+    """The exporter warns of internals that no user can act on, and buries the cause of a failure."""
     levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir"))}
     for logger in levels:
         logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             yield
+    except torch.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = str(cause).strip().partition("\n")[0]
+        raise StriateError(f"PyTorch cannot write this network as ONNX: {reason}") from error
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)

@@ -1,11 +1,13 @@
 """The processes that train one model together, as torchrun starts them."""
 
 import atexit
+import gc
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Self, TypeVar, cast
 
 import joblib
@@ -57,10 +59,13 @@ class Team:
             torch.set_num_threads(threads)
 
     def _connect(self, transports: str) -> None:
+        import_module(
+            "torch.distributed.nn"
+        )  # any later, its default arguments would hold the group for ever
         # torchrun's store outlives the workers, and with it the addresses of those that have died.
         store = dist.PrefixStore(f"attempt {self.restarts}", next(dist.rendezvous("env://"))[0])  # type: ignore[attr-defined]
         dist.init_process_group(transports, store=store, rank=self.rank, world_size=self.size)
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_disconnect)
 
     def follow(self, decide: Callable[[], T]) -> T:
         """What `decide` returns, or the user's mistake that it finds, in the first process."""
@@ -90,6 +95,12 @@ class Team:
             mean = tensor.double().contiguous()  # which leaves a constant exactly as it is
             self.add_up(mean)
             tensor.copy_(mean / self.size)
+
+
+def _disconnect() -> None:
+    """gloo's threads end with the last reference to their group. Left alive, they can abort the exit."""
+    gc.collect()
+    dist.destroy_process_group()
 
 
 def _take_gpu(neighbours: int) -> None:

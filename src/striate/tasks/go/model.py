@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, cast
@@ -86,14 +86,20 @@ class GoModel(Model):
         return {vertex(point): share for point, share in moves.items()}, win_rate
 
     def review(
-        self, game: Record | str | os.PathLike[str], simulations: int = 100, **effort: Any
+        self,
+        game: Game | Record | str | os.PathLike[str],
+        simulations: int = 100,
+        komi: float | None = None,
+        **effort: Any,
     ) -> Iterator[Remark]:
-        """What the policy and the search make of each move of an SGF file's first game."""
+        """What the policy and the search make of each move of a game, or of an SGF file's first."""
+        game = Record.of(game) if isinstance(game, Game) else game
         record = game if isinstance(game, Record) else read_record(user_path(game))
+        record = record if komi is None else replace(record, komi=komi)
         return review(self.search(0, simulations=simulations, **effort), record)
 
     def improve(self, out: str | os.PathLike[str] | None = None, **options: Any) -> "GoModel":
-        """A copy that has played against its earlier selves. `options` are those of `striate go improve`."""
+        """A copy after self-play. `options` are rounds, games, lr, seed and overwrite."""
         from striate.tasks.go.self_play import improve  # which builds on this class
 
         return improve(self, out, **options)

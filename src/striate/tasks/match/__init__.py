@@ -19,6 +19,7 @@ OPTIONS = (
     "maps",
     "dropout",
     "class_weights",
+    "corrections",
     "text",
     "label",
     "sheet",

@@ -119,7 +119,7 @@ class Rank(CorpusTask):
 
 
 def train_ranker(job: Job) -> Model:
-    if job.options.class_weights:
-        raise StriateError("--class-weights does not apply to ranking.")
+    if job.options.class_weights or job.options.corrections:
+        raise StriateError("--class-weights and --corrections do not apply to ranking, which has no classes.")
     reader = PairReader(labelled=False)
     return Rank(job, training_splits(reader, job.data, job.test, job.options.columns), reader.usual).fit()

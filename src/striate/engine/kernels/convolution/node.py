@@ -20,7 +20,7 @@ from .sparse import SparseGradient
 from .staging import Staged
 from .weights import Filters, Repack
 
-SPARSE_FROM = 8  # positions under one maximum
+SPARSE_FROM = 4  # positions under one maximum
 
 
 class Convolution(Node):

@@ -7,7 +7,7 @@ __all__ = ["OPTIONS", "load", "train"]
 
 OPTIONS = (
     *NETWORK_OPTIONS,
-    *("weights", "embeddings", "max_norm", "adversarial", "max_length", "class_weights"),
+    *("weights", "embeddings", "max_norm", "adversarial", "max_length", "class_weights", "corrections"),
     *("text", "label", "sheet", "label_separator"),
 )
 load = TextClassifier.from_file
