@@ -158,7 +158,7 @@ def test_models(cli):
         ("predict run/resume.safetensors data", "only to resume"),
         ("predict rnu data", "These are runs: run."),
         ("predict data/down/20.png run", "A model is a run's folder"),
-        ("predict run run/metrics.csv", "one column of image files"),
+        ("predict run run/metrics.csv", "holds the image files"),
         ("train run/data.zip", "Unpack it"),
         ("export run run/model.safetensors", ".onnx"),
         ("models lenet6", "lenet5"),

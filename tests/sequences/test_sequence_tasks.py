@@ -62,7 +62,7 @@ def runs(train, chunked, paired, translated, tmp_path_factory):
         (root / f"train.{suffix}").write_text("\n".join(lines), encoding="utf-8")
     conll = write_conll(root / "chunks.txt", *chunked(200))
     labelled = write_pairs(
-        root / "p.csv", "xyz", [(*p, label) for p, label in zip(pairs, labels, strict=True)]
+        root / "p.csv", ("x", "y", "label"), [(*p, label) for p, label in zip(pairs, labels, strict=True)]
     )
     kinds = {
         "window": (conll, "collobert-window", SMALL | {"epochs": 4}),
@@ -236,9 +236,9 @@ def test_a_resumed_ranker_notices_other_mismatches(train, paired, tmp_path):
     data, options = tmp_path / "data", SMALL | {"loss": "ranking", "epochs": 1}
     data.mkdir()
     for split in ("train", "val"):
-        write_pairs(data / f"{split}.csv", "xyz", rows)
+        write_pairs(data / f"{split}.csv", ("x", "y", "label"), rows)
     train(data, "arc-i", tmp_path / "run", **options)
-    write_pairs(data / "train.csv", "xyz", [(rows[0][0], rows[2][1], 0), *rows[1:]])
+    write_pairs(data / "train.csv", ("x", "y", "label"), [(rows[0][0], rows[2][1], 0), *rows[1:]])
     with pytest.raises(StriateError, match="data"):
         train(data, "arc-i", tmp_path / "run", resume=True, **options)
 

@@ -18,6 +18,7 @@ from striate.cli.options import (
     Engine,
     Json,
     Model,
+    PathColumn,
     Sheet,
     Tables,
     TextColumns,
@@ -62,13 +63,14 @@ def predict(
     beam: Beam = None,
     engine: Engine = None,
     device: Device = "auto",
+    path: PathColumn = None,
     text: TextColumns = None,
     sheet: Sheet = None,
 ) -> None:
     """Answer for each input, and print CSV: input,label,confidence."""
     share_cores()
     loaded = striate.load(model, engine=engine, device=device)
-    options = given(loaded.answers, top=top, beam=beam, text=text, sheet=sheet)
+    options = given(loaded.answers, top=top, beam=beam, path=path, text=text, sheet=sheet)
     if not inputs and (sys.stdin.isatty() or loaded.task == "classify-images"):
         raise StriateError("Give the inputs to answer for, after the model.")
     inputs = inputs or ["-"]

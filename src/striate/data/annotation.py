@@ -26,9 +26,7 @@ def save_annotated(source: TextTable, answering: Answering, path: Path) -> None:
     lines = chain([(table.header, headings)] * source.headed, zip(rows, answers, strict=True))
     width = len(table.header.cells)
     if table.sheet is None or path.suffix.lower() != ".xlsx":
-        save_table(
-            path, ([*(_plain(row.cell(column)) for column in range(width)), *ours] for row, ours in lines)
-        )
+        save_table(path, _joined(lines, width, source.spaced))
         return
     book = open_workbook(table.path)
     sheet = book[table.sheet]
@@ -38,6 +36,17 @@ def save_annotated(source: TextTable, answering: Answering, path: Path) -> None:
             cell.font = copy(sheet.cell(row.line, source.columns[0] + 1).font)
     with replacing(path) as partial:
         book.save(partial)
+
+
+def _joined(
+    lines: Iterable[tuple[Row, Sequence[object]]], width: int, spaced: bool
+) -> Iterator[list[object]]:
+    last = None
+    for row, ours in lines:
+        if spaced and last and row.line > last + 1:
+            yield []
+        yield [*(_plain(row.cell(column)) for column in range(width)), *ours]
+        last = row.line
 
 
 def _plain(cell: str) -> str:

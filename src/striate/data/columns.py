@@ -1,11 +1,12 @@
 """Which columns of a table hold the texts and the labels, and which of its rows are filled in."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from statistics import median
+from typing import Any, Self
 
 from striate.data.samples import Labels, class_name
 from striate.data.tables import LIST_SEPARATOR, Row, Table
@@ -23,7 +24,7 @@ TEXT_NAMES = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Columns:
     """The user's choices, for where a table cannot be read unaided."""
 
@@ -44,16 +45,46 @@ class Columns:
 
     def settled(self, table: Table) -> Self:
         """With the usual columns in place of choices not made."""
-        usual, headed = self.usual or Columns(), bool(table.named(TEXT_NAMES))
+        usual, texts = self.usual or Columns(), _parts(table, self.usual.text if self.usual else ())
+        # A column's number means little in a table that names its texts, or has them elsewhere.
+        numbered = (
+            _values(table, column) for name in texts if name.isdigit() for column in chosen(table, name)
+        )
+        moved = table.named(TEXT_NAMES) or (
+            any(_is_numeric(cells) or not _mostly_distinct(cells) for cells in numbered)
+            and any(_is_prose(_values(table, column)) for column in _filled_columns(table))
+        )
 
-        def has(name: str) -> bool:  # a column's number means little in a table that names its texts
-            return bool(table.named([name]) if headed else _chosen(table, name))
+        def kept(name: str | None) -> str | None:
+            return name if name and (table.named([name]) if moved else chosen(table, name)) else None
 
         return replace(
             self,
-            text=self.text or (usual.text if all(map(has, _parts(table, usual.text))) else ()),
-            label=self.label or (usual.label if usual.label and has(usual.label) else None),
+            path=self.path or kept(usual.path),
+            text=self.text or (usual.text if all(map(kept, texts)) else ()),
+            label=self.label or kept(usual.label),
         )
+
+    def remember(
+        self, table: Table, headed: bool, label: int, text: Sequence[int] = (), path: int | None = None
+    ) -> None:
+        """The first table's columns become the usual ones: by name where that tells them, else by number."""
+
+        def title(column: int) -> str:
+            name = table.header.cell(column)
+            return name if headed and name and chosen(table, name) == [column] else str(column + 1)
+
+        files = None if path is None else title(path)
+        self.usual = self.usual or Columns(files, title(label), text=[*map(title, text)])
+
+    def stored(self) -> dict[str, object]:
+        """For a model file's header."""
+        return {"text": self.text, "label": self.label} | ({"path": self.path} if self.path else {})
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        path, label = (str(stored.get(key) or "") or None for key in ("path", "label"))
+        return cls(path, label, text=tuple(map(str, stored.get("text", ()))))
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
@@ -63,7 +94,7 @@ def as_list(names: str | Iterable[str] | None) -> list[str]:
 def text_columns(table: Table, names: Sequence[str]) -> list[int]:
     """The columns that the user named, else the one with a usual name, else the one that holds prose."""
     if names:
-        return [table.one_of(_chosen(table, part), "texts", "--text", part) for part in _parts(table, names)]
+        return [table.one_of(chosen(table, part), "texts", "--text", part) for part in _parts(table, names)]
     labels = table.named(LABEL_NAMES)
     others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(_values(table, c))]
     prose = [column for column in others if _is_prose(_values(table, column))]
@@ -73,27 +104,40 @@ def text_columns(table: Table, names: Sequence[str]) -> list[int]:
 def label_column(table: Table, name: str | None, taken: Collection[int]) -> int:
     """The column that the user named, else the one with a usual name, else the one whose values recur."""
     if name:
-        return table.one_of(_chosen(table, name), "labels", "--label", name)
+        return table.one_of(chosen(table, name), "labels", "--label", name)
     others = [column for column in _filled_columns(table) if column not in taken]
     named = [column for column in table.named(LABEL_NAMES) if column not in taken]
     recurring = [column for column in others if not _mostly_distinct(_values(table, column))]
     return table.one_of(named or recurring or others, "labels", "--label")
 
 
-def data_rows(table: Table, header_names: Collection[str], label: int | None) -> Iterator[Row]:
+def data_rows(table: Table, headed: bool, header_names: Collection[str]) -> Iterator[Row]:
     """The rows, with the first one too if it is no header."""
-    return table.rows if has_header(table, header_names, label) else chain([table.header], table.rows)
+    if not headed:
+        return chain([table.header], table.rows)
+    if table.header.line and not table.named(header_names):
+        log.warning(
+            "%s: line %d is taken as the header. If it is data, put one above it.",
+            table.path,
+            table.header.line,
+        )
+    return table.rows
 
 
 def has_header(table: Table, header_names: Collection[str], label: int | None) -> bool:
-    """A first row is data if it has no expected name, and has a label that recurs below or a long text."""
-    cells = table.header.cells
+    """A first row is data if it has no expected name, but a label that recurs or a cell like those below."""
     if table.named(header_names) or not table.header.line:
         return True
     if label is not None:
         return table.header.cell(label) not in _values(table, label)
+    cells = [(table.header.cell(column), _values(table, column)) for column in _filled_columns(table)]
+    if any(cell in below for cell, below in cells):
+        return False
+    if any(_is_numeric(below) and not _is_numeric([cell]) for cell, below in cells):
+        return True
     return not any(
-        cell in _values(table, column) or len(cell.split()) > 3 for column, cell in enumerate(cells)
+        len(cell.split()) > 3 or (_is_wordy(cell) and 2 * len(cell) > median(map(len, below)))
+        for cell, below in cells
     )
 
 
@@ -132,7 +176,7 @@ def _parts(table: Table, names: Sequence[str]) -> list[str]:
     return [part for name in names for part in ([name] if table.named([name]) else name.split(","))]
 
 
-def _chosen(table: Table, name: str) -> list[int]:
+def chosen(table: Table, name: str) -> list[int]:
     """A column by its number from 1, or by its name."""
     numbers = [str(column + 1) for column in range(len(table.header.cells))]
     return [numbers.index(name)] if name in numbers else table.named([name])
@@ -156,6 +200,9 @@ def _is_numeric(values: list[str]) -> bool:
 
 
 def _is_prose(values: list[str]) -> bool:
-    """Most cells differ, and have several words or a script without spaces."""
-    wordy = sum(any(map(str.isalpha, cell)) and (" " in cell or not cell.isascii()) for cell in values)
-    return _mostly_distinct(values) and 2 * wordy > len(values)
+    return _mostly_distinct(values) and 2 * sum(map(_is_wordy, values)) > len(values)
+
+
+def _is_wordy(cell: str) -> bool:
+    """Whether it has several words, or a script without spaces."""
+    return any(map(str.isalpha, cell)) and (" " in cell or not cell.isascii())

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from striate.data.folders import contents
-from striate.data.samples import SPLIT_NAMES, Labels, SampleSet
+from striate.data.samples import SPLIT_NAMES, SPLITS, Labels, SampleSet
 from striate.data.text_set import digests_of
 from striate.errors import StriateError, listing
 
@@ -88,4 +88,4 @@ def by_split(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
             raise StriateError(
                 f"{folder} has several files of {split} data: {listing(named)}. Keep one there."
             )
-    return {split: path for split, (path,) in found.items()}
+    return {split: found[split][0] for split in SPLITS if split in found}

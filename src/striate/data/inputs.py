@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from striate.data.arrays import as_images
+from striate.data.columns import Columns
 from striate.data.decoding import Picture, Pictures
 from striate.data.folders import files_under, user_path
 from striate.data.path_tables import listed_images
@@ -23,7 +24,7 @@ Inputs = Input | Tensor | Iterable[Input]
 _TABLES = set(TABLE_SUFFIXES) - {".txt"}
 
 
-def list_inputs(inputs: Inputs) -> tuple[list[str], Pictures]:
+def list_inputs(inputs: Inputs, columns: Columns) -> tuple[list[str], Pictures]:
     """Return a name and a picture for each image. A folder or a table stands for the files in it.
 
     An array on its own is a batch, unless its shape can only be one image's.
@@ -42,7 +43,7 @@ def list_inputs(inputs: Inputs) -> tuple[list[str], Pictures]:
         elif not isinstance(item, str | os.PathLike):
             raise StriateError(f"Give paths, Pillow images or arrays, not {type(item).__name__}.")
         elif (path := user_path(item)).suffix.lower() in _TABLES and path.is_file():
-            named += [(str(file), file) for file in listed_images(path)]
+            named += [(str(file), file) for file in listed_images(path, columns)]
         elif not path.is_dir():
             named.append((os.fspath(item), path))
         elif files := files_under(path):

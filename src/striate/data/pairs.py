@@ -1,6 +1,5 @@
 """Tables with two texts in each row, and a label if the task wants one."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Any, Self
 from striate.data.columns import (
     LABEL_NAMES,
     Columns,
+    data_rows,
     filled_in,
     has_header,
     label_column,
@@ -23,13 +23,17 @@ from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_inputs import STANDARD_INPUT, read_inputs
 from striate.errors import StriateError, listing
 
-log = logging.getLogger(__name__)
-
 USUAL_PAIRS = (
     *(("source", "target"), ("src", "tgt"), ("src", "trg"), ("source", "translation"), ("first", "second")),
     *((f"{name} {a}", f"{name} {b}") for name in ("text", "sentence", "question") for a, b in ("12", "ab")),
     *(("premise", "hypothesis"), ("question", "answer"), ("query", "document"), ("query", "passage")),
 )
+VERDICTS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no"), False),
+}
+NO_LABELS = "none"
+_VERDICT_NAMES = ("match", "is match", "same", "duplicate", "is duplicate", "relevant", "correct", "quality")
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,7 @@ class PairTable:
         return self.headings(label) or tuple(str(column + 1) for column in self.columns)
 
     def rows(self, label: int | None = None) -> Iterator[Row]:
-        table = self.table
-        if not self.headings(label):
-            return chain([table.header], table.rows)
-        if table.header.line and not table.named(self.names):
-            log.info("%s: line %d is taken as the header.", table.path, table.header.line)
-        return table.rows
+        return data_rows(self.table, bool(self.headings(label)), self.names)
 
     def pair(self, row: Row) -> Strings:
         return tuple(map(row.cell, self.columns))
@@ -112,6 +111,22 @@ def _wordy(table: Table, label: str | None, usual: list[int]) -> list[int]:
     return words if len(words) == 2 else prose
 
 
+def _verdicts(pairs: PairTable, others: list[int]) -> int | None:
+    """The column that says which rows match. Under an unknown heading, 0 and 1 could mean anything."""
+    table = pairs.table
+    values = {column: {row.cell(column).casefold() for row in table.sample} - {""} for column in others}
+    binary = [column for column in others if len(values[column]) == 2 and values[column] <= VERDICTS.keys()]
+    named = [column for column in table.named(_VERDICT_NAMES) if column in others]
+    if len(sure := named or [column for column in binary if not pairs.headings(column)]) == 1:
+        return sure[0]
+    if named or binary:
+        raise StriateError(
+            f"{table.path} may say which rows match, in: {listing(map(table.header.cell, named or binary))}. "
+            f"Name the column with --label, or give --label {NO_LABELS} if all rows match."
+        )
+    return None
+
+
 @dataclass
 class PairReader:
     """Reads splits of pairs. It keeps the first table's columns as `usual`, to find them in the others."""
@@ -128,7 +143,8 @@ class PairReader:
     def _read(self, path: Path, columns: Columns) -> Corpus:
         columns = replace(columns, usual=self.usual)
         pairs = PairTable.open(path, columns)
-        label = self._label(pairs, columns.settled(pairs.table).label)
+        unlabelled = not self.labelled and (columns.label or self.usual.label) == NO_LABELS
+        label = None if unlabelled else self._label(pairs, columns.settled(pairs.table).label)
         rows = pairs.complete_rows(label)
         if not self.usual.text:
             text = pairs.titles(label) if columns.text else pairs.headings(label)
@@ -142,10 +158,8 @@ class PairReader:
         others = [column for column in range(len(table.header.cells)) if column not in pairs.columns]
         if self.labelled and not others:
             raise StriateError(f"{table.path} has no labels. If all rows match, use --loss ranking.")
-        named = set(table.named(LABEL_NAMES)).intersection(others)
-        two_valued = any(len({row.cell(column) for row in table.sample} - {""}) == 2 for column in others)
-        if not (self.labelled or name or named or two_valued):
-            return None
+        if not (self.labelled or name or set(table.named(LABEL_NAMES)).intersection(others)):
+            return _verdicts(pairs, others)
         if (label := label_column(table, name, pairs.columns)) in pairs.columns:
             raise StriateError("The column of labels cannot hold one of the texts. Check --text and --label.")
         return label

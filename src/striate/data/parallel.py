@@ -62,7 +62,7 @@ class ParallelReader:
         )
         if not chosen and (titles := pairs.titles()) != self.languages:
             log.info("%s: translating '%s' into '%s'. To choose, give %s.", path, *titles, _OPTIONS)
-        self.languages = self.languages or (pairs.titles() if chosen else pairs.headings())
+        self.languages = self.languages or pairs.titles()
         return pairs
 
     def _files(self, path: Path) -> tuple[Path, Path]:

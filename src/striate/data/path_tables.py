@@ -4,38 +4,49 @@ from pathlib import Path
 
 from PIL import Image
 
-from striate.data.columns import LABEL_NAMES, Columns, filled_in, read_labels
+from striate.data.columns import LABEL_NAMES, Columns, chosen, filled_in, read_labels
 from striate.data.folders import user_path
 from striate.data.samples import Samples
 from striate.data.tables import Row, Table, read_table
-from striate.errors import StriateError
 
 PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image path", "image file", "img", "photo")
 
 
 def read_path_table(path: Path, columns: Columns) -> Samples:
     """Read a table whose paths are absolute, or relative to its own folder."""
-    label_names = [columns.label] if columns.label else LABEL_NAMES
-    table = read_table(path, [*([columns.path] if columns.path else PATH_NAMES), *label_names], columns.sheet)
-    candidates = table.named([columns.path]) if columns.path else _path_columns(table)
-    files = table.one_of(candidates, "image files", "--path", columns.path)
+    table, files, label = _open(path, columns)
     others = [column for column, name in enumerate(table.header.cells) if name and column != files]
     column = table.one_of(
-        table.named(label_names) or ([] if columns.label else others), "labels", "--label", columns.label
+        chosen(table, label) if label else table.named(LABEL_NAMES) or others, "labels", "--label", label
     )
+    columns.remember(table, not names_image(table.header.cell(files)), column, path=files)
 
     rows, labels, multi_label = read_labels(_rows(table, files), column, columns, path)
     images = [_file(table, row.cell(files)) for row in rows]
     return Samples([str(image) for image in images], images, labels, multi_label)
 
 
-def listed_images(path: Path) -> list[Path]:
+def listed_images(path: Path, columns: Columns) -> list[Path]:
     """The files in a table, which needs no labels."""
-    table = read_table(path, PATH_NAMES)
-    columns = _path_columns(table)
-    if len(columns) != 1:
-        raise StriateError(f"{path} must have one column of image files, but has {len(columns)}.")
-    return [_file(table, row.cell(columns[0])) for row in _rows(table, columns[0])]
+    table, files, _ = _open(path, columns)
+    return [_file(table, row.cell(files)) for row in _rows(table, files)]
+
+
+def _open(path: Path, columns: Columns) -> tuple[Table, int, str | None]:
+    """The table, its column of files, and the name of that of labels if one has been chosen."""
+    usual = columns.usual or Columns()
+    names = [columns.path, columns.label, usual.path, usual.label]
+    names += [*(() if columns.path else PATH_NAMES), *(() if columns.label else LABEL_NAMES)]
+    table = read_table(path, [name for name in names if name and not name.isdigit()], columns.sheet)
+    found, settled = _path_columns(table), columns.settled(table)
+    if (
+        not columns.path
+        and (settled.path or "").isdigit()
+        and chosen(table, str(settled.path))[0] not in found
+    ):
+        settled = columns  # laid out otherwise than in training
+    candidates = chosen(table, settled.path) if settled.path else found
+    return table, table.one_of(candidates, "image files", "--path", settled.path), settled.label
 
 
 def _rows(table: Table, files: int) -> list[Row]:

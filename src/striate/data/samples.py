@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Labels = tuple[str, ...]  # one sample's classes
 
 # What people call each split, in folder, file and array names.
+SPLITS = ("train", "validation", "test")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),

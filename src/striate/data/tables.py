@@ -109,6 +109,8 @@ def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str,
     filled = [name for name, rows in sheets.items() if len(rows) > 1]
     headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:_HEADER_ROWS])]
     chosen = [name for name in sheets if name == sheet] if sheet else headed or filled or list(sheets)[:1]
+    if sheet and not chosen:
+        raise StriateError(f"{path} has no sheet called '{sheet}'. Check --sheet; it has: {listing(sheets)}.")
     if len(chosen) != 1:
         raise StriateError(f"Choose a sheet of {path} with --sheet: {listing(sheets)}.")
     return chosen[0], sheets[chosen[0]]

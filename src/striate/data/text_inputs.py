@@ -1,20 +1,22 @@
 """The unlabelled texts that a user asks a model about, read as they are needed."""
 
 import io
+import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
-from striate.data.columns import Columns, has_header, text_columns
+from striate.data.columns import Columns, data_rows, has_header, text_columns
 from striate.data.folders import files_under, is_file, user_path
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_files import read_lines
 from striate.data.text_sources import joined, read_document, without_labels
-from striate.errors import StriateError
+from striate.errors import StriateError, listing
+
+log = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
 _UNCHOSEN = Columns()
@@ -27,15 +29,19 @@ class TextTable:
     table: Table
     columns: list[int]
     headed: bool
+    names: Collection[str] = ()  # that its header may be known by
+    spaced: bool = False  # whether its empty rows mean something
 
     @classmethod
     def open(cls, path: Path, columns: Columns) -> Self:
-        table = read_table(path, columns.header_names(), columns.sheet)
-        chosen = text_columns(table, columns.settled(table).text)
-        return cls(table, chosen, has_header(table, columns.header_names(), None))
+        table = read_table(path, names := columns.header_names(), columns.sheet)
+        chosen, headed = text_columns(table, columns.settled(table).text), has_header(table, names, None)
+        if headed and not columns.text and len(table.header.cells) > len(chosen):
+            log.info("%s: the texts are taken from '%s'.", path, listing(map(table.header.cell, chosen)))
+        return cls(table, chosen, headed, names)
 
     def rows(self) -> Iterator[Row]:
-        return self.table.rows if self.headed else chain([self.table.header], self.table.rows)
+        return data_rows(self.table, self.headed, self.names)
 
     def text(self, row: Row) -> str:
         return joined(row, self.columns)

@@ -5,9 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from striate.data.columns import Columns, data_rows, filled_in, label_column, read_labels, text_columns
+from striate.data.columns import (
+    Columns,
+    data_rows,
+    filled_in,
+    has_header,
+    label_column,
+    read_labels,
+    text_columns,
+)
 from striate.data.folders import OTHER_TASKS, contents
-from striate.data.samples import SPLIT_NAMES, Labels, Samples, class_name
+from striate.data.samples import SPLIT_NAMES, SPLITS, Labels, Samples, class_name
 from striate.data.sources import Data, open_class_folders
 from striate.data.tables import TABLE_SUFFIXES, Row, read_table
 from striate.data.text_files import detect_encoding, read_lines
@@ -40,7 +48,7 @@ def split_files(folder: Path) -> dict[str, Path]:
     splits = {SPLIT_NAMES[file.stem.lower()]: file for file in named}
     if len(splits) < len(named) and not folders:
         raise StriateError(f"{folder} has two files for one split: {listing(named)}. Give one of them.")
-    return {} if folders else splits
+    return {split: splits[split] for split in SPLITS if split in splits and not folders}
 
 
 def has_label_lines(path: Path) -> bool:
@@ -71,10 +79,10 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
             f"{LABEL_PREFIX} in front, or a folder of class folders."
         )
     table = read_table(path, columns.header_names(), columns.sheet)
-    columns = columns.settled(table)
+    names, settled = columns.header_names(), columns.settled(table)
     try:
-        texts = text_columns(table, columns.text)
-        column = label_column(table, columns.label, texts)
+        texts = text_columns(table, settled.text)
+        column = label_column(table, settled.label, texts)
     except StriateError as error:
         if columns.usual or columns.text or columns.label:  # the task is not in doubt
             raise
@@ -84,10 +92,11 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
     if len(table.header.cells) > len(texts) + 1:
         chosen = listing(map(table.header.cell, texts)), table.header.cell(column)
         log.info("%s: the texts are taken from '%s', and the labels from '%s'.", path, *chosen)
-    rows = filled_in(list(data_rows(table, columns.header_names(), column)), texts, "a text", path)
+    columns.remember(table, headed := has_header(table, names, column), column, texts)
+    rows = filled_in(list(data_rows(table, headed, names)), texts, "a text", path)
     rows, labels, multi_label = read_labels(rows, column, columns, path)
-    names = [f"{path.name}:{row.line}" for row in rows]
-    return TextSet.of(names, [joined(row, texts) for row in rows], labels, multi_label)
+    places = [f"{path.name}:{row.line}" for row in rows]
+    return TextSet.of(places, [joined(row, texts) for row in rows], labels, multi_label)
 
 
 def _read_label_lines(path: Path) -> TextSet:

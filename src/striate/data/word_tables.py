@@ -1,8 +1,10 @@
 """Tables with a word in each row, or with a sentence's list of words."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +17,8 @@ _WORD_NAMES = ("word", "words", "token", "tokens")
 _TAG_NAMES = (*LABEL_NAMES, "ner", "ner_tag", "ner_tags")
 _SENTENCE_NAMES = ("sentence", "sentence_id", "sentence_idx", "sent_id")
 _PLAIN_SUFFIXES = (".txt", ".tsv")  # which CoNLL files have too
+_SAMPLE_LINES = 500
+_SPAN_TAG = re.compile(r"o|\w-.+")
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,9 @@ class WordTable:
 
     @classmethod
     def open(cls, path: Path, columns: Columns) -> Self | None:
-        """None if the file is no table: plain text is one only if its first line has the usual headings."""
-        if (suffix := path.suffix.lower()) in _PLAIN_SUFFIXES:
-            first = set(next(read_lines(path), "").casefold().split("\t"))
-            if first.isdisjoint(_WORD_NAMES) or first.isdisjoint(_TAG_NAMES + _SENTENCE_NAMES):
-                return None
-        elif suffix not in TABLE_SUFFIXES:
+        """None if the file is no table: plain text is one only if its first line has headings."""
+        suffix = path.suffix.lower()
+        if suffix not in TABLE_SUFFIXES or (suffix in _PLAIN_SUFFIXES and not _has_headings(path, columns)):
             return None
         return cls(read_table(path, [*columns.header_names(), *_WORD_NAMES], columns.sheet), columns)
 
@@ -75,6 +76,17 @@ class WordTable:
     def _candidates(self) -> list[int]:
         text = self.columns.settled(self.table).text
         return text_columns(self.table, text) if text else self.table.named(_WORD_NAMES)
+
+
+def _has_headings(path: Path, columns: Columns) -> bool:
+    """A CoNLL file may start with the word "word" too, but then has a span's tag, or one that recurs."""
+    lines = (line.casefold().split("\t") for line in islice(read_lines(path), _SAMPLE_LINES))
+    first, below = next(lines, []), {cell for cells in lines for cell in cells[1:]}
+    chosen = [*columns.text, *(columns.usual.text if columns.usual else ())]
+    if {*_WORD_NAMES, *(name.casefold() for name in chosen if not name.isdigit())}.isdisjoint(first):
+        return False
+    are_tags = any(cell in below or _SPAN_TAG.fullmatch(cell) for cell in first[1:])
+    return not set(first).isdisjoint(_TAG_NAMES + _SENTENCE_NAMES) or (len(first) > 1 and not are_tags)
 
 
 def items(cell: str) -> list[str]:

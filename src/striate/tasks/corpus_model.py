@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,8 +34,6 @@ class CorpusModel(Model):
     size_names: ClassVar[tuple[str, ...]] = ("dimension", "maps")  # all that a model file may choose
 
     sizes: dict[str, int] = field(repr=False)
-    _: KW_ONLY
-    columns: Columns = field(default_factory=Columns, repr=False)  # those of the training data
 
     def forward(self, count: int) -> Forward:
         """The network, compiled if so many samples repay it."""
@@ -44,7 +42,7 @@ class CorpusModel(Model):
     def header(self) -> dict[str, Any]:
         return super().header() | {
             "architecture": {"name": self.architecture, **self.sizes},
-            "columns": {"text": self.columns.text, "label": self.columns.label},
+            "columns": self.columns.stored(),
         }
 
     def _chunks(self, samples: Iterable[Item]) -> Iterator[tuple[list[Item], Forward]]:
@@ -53,7 +51,7 @@ class CorpusModel(Model):
         for chunk in chunks(samples, _LARGE_JOB):
             yield chunk, (forward := forward or self.forward(len(chunk)))
 
-    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
+    def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
         """One table is written with its own columns."""
         is_one_file = len(inputs) == 1 and is_file(file := user_path(inputs[0]))
         if is_one_file and (annotator := self._annotator(file, **options)):
@@ -70,9 +68,8 @@ class CorpusModel(Model):
 
     @staticmethod
     def _record_of(header: Mapping[str, Any]) -> dict[str, Any]:
-        text, label = header["columns"]["text"], header["columns"]["label"]
-        columns = Columns(text=tuple(map(str, text[:2])), label=str(label or "") or None)
-        return {"columns": columns, "training": header["training"]}
+        columns = Columns.from_stored(header["columns"])
+        return {"columns": replace(columns, text=columns.text[:2]), "training": header["training"]}
 
     @classmethod
     def _network_of(cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor], *counts: int) -> Built:

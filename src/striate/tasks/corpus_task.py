@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 
 from striate.data.batching import shuffled_batches
 from striate.data.corpus import Corpus
-from striate.data.embeddings import RANDOM, Embeddings, choose_embeddings
+from striate.data.embeddings import Embeddings, choose_embeddings
 from striate.data.splits import count_overlap, split_samples
 from striate.errors import StriateError
 from striate.models import TEXT_ARCHITECTURES
@@ -94,8 +94,7 @@ def new_network(options: Options, sizes: Mapping[str, int | None], *counts: int)
 
 def embedded_network(options: Options, texts: Sequence[str], outputs: int) -> tuple[Built, Embeddings]:
     """The run's network, with a tokeniser and first word vectors that suit the texts."""
-    source = options.embeddings or options.weights  # the embeddings are all that is pretrained
-    embeddings = choose_embeddings(RANDOM if source == "none" else source, texts)
+    embeddings = choose_embeddings(options.embedding_source, texts)
     tokens, vectors, dimension = embeddings.tokenizer.size, embeddings.vectors, options.dimension
     if vectors is not None:
         if dimension:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from striate.data.columns import Columns
 from striate.data.folders import is_file, user_path
 from striate.data.sources import Data
 from striate.data.tables import read_table
@@ -36,6 +37,7 @@ class Model(ABC):
     _: KW_ONLY
     training: dict[str, Any] = field(default_factory=dict, repr=False)  # a record, which nothing reads
     results: dict[str, Any] = field(default_factory=dict, repr=False)  # of the run that has just made it
+    columns: Columns = field(default_factory=Columns, repr=False)  # those of the training data
     engine: str | None = None
     device: str = "auto"
     source: str | None = field(default=None, repr=False)  # what `load` finds it by
@@ -53,7 +55,7 @@ class Model(ABC):
         """The table that `striate predict` prints for these arguments, header first."""
 
     def save_answers(
-        self, inputs: Sequence[str], path: str | os.PathLike[str], overwrite: bool = False, **options: Any
+        self, inputs: Sequence[str], path: str | os.PathLike[str], /, overwrite: bool = False, **options: Any
     ) -> None:
         """Write `answers` as CSV or as a workbook. Unasked, it replaces only earlier answers."""
         if (file := user_path(path)).is_file():
@@ -63,7 +65,7 @@ class Model(ABC):
                 raise StriateError(f"{file} is in use. Choose another --out, or add --overwrite.")
         self._save_answers(inputs, file, **options)
 
-    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
+    def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
         save_table(path, self.answers(inputs, **options))
 
     def report(

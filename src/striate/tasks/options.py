@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from striate.data.augment import parse_augmentations
 from striate.data.columns import Columns, as_list
+from striate.data.embeddings import RANDOM
+from striate.data.folders import user_path
 from striate.data.preprocessing import MAX_SIZE
 from striate.data.tokenizer import MAX_LENGTH
 from striate.errors import StriateError, check_choice, check_range
 from striate.models import CATALOGUE, Architecture, Recipe
 from striate.training.optimizers import OPTIMIZERS
+from striate.training.run import CHECKPOINT
 from striate.training.schedules import SCHEDULES
 from striate.training.task import Settings
 
@@ -86,6 +89,16 @@ class Options:
     @property
     def columns(self) -> Columns:
         return Columns(self.path, self.label, self.sheet, self.label_separator, self.text or ())
+
+    @property
+    def embedding_source(self) -> str | None:
+        """The embeddings are all that a network for text has pretrained, so --weights names them too."""
+        if self.weights and (self.embeddings or user_path(self.weights).joinpath(CHECKPOINT).exists()):
+            raise StriateError(
+                "For texts, --weights only names embeddings. Give --embeddings alone, or --resume a run."
+            )
+        source = self.embeddings or self.weights
+        return RANDOM if source == "none" else source
 
     def check_apply(self, subject: str, own: Collection[str]) -> None:
         """Refuse an option that would have no effect."""

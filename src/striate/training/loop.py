@@ -21,7 +21,6 @@ from striate.training.task import Forward, Metrics, Settings, Task
 log = logging.getLogger(__name__)
 
 _SAVING_SHARE = 0.03  # of the time, at most: very short epochs are not all saved
-_DISK_SPEED = 4e8  # bytes a second, until a save has been timed
 _TICK = 0.25  # seconds between looks at the losses; a step does nothing but train
 
 
@@ -46,8 +45,7 @@ class Loop:
     def fit(self) -> None:
         """Train from the run's checkpoint on, and leave the best epoch's weights in the network."""
         checkpoint, score = self.checkpoint, self.task.score_name
-        size = sum(tensor.nbytes for tensors in self._state().values() for tensor in tensors.values())
-        next_save, fingerprint = self._next_save(2 * size / _DISK_SPEED), self.task.fingerprint()
+        next_save, fingerprint = 0.0, self.task.fingerprint()
         if self.team.follow(lambda: fingerprint) != fingerprint:
             raise StriateError(f"Process {self.team.rank} has other data than the first. All need the same.")
         with self.run.claim(fingerprint), self.progress:
@@ -61,17 +59,12 @@ class Loop:
                     checkpoint.keep_as_best()
                 if (now := time.monotonic()) >= next_save or self._finished():
                     self.run.save(self.task.describe(checkpoint.best_metrics))
-                    next_save = self._next_save(time.monotonic() - now)
+                    next_save = now + (time.monotonic() - now) / _SAVING_SHARE
                 self.progress.report(metrics)
         if len(checkpoint.history) < self.settings.epochs:
             log.info("Stopped early: the score has not risen for %d epochs.", self.settings.patience)
         self.task.network.load_state_dict(checkpoint.tensors["best"])
         self.task.network.eval()
-
-    @staticmethod
-    def _next_save(seconds: float) -> float:
-        """When one that takes so long is due."""
-        return time.monotonic() + seconds / _SAVING_SHARE
 
     def _restore(self) -> None:
         if self.checkpoint.history:

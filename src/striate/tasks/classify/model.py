@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from striate.data.columns import Columns
 from striate.data.samples import S, SampleSet
 from striate.data.sources import Data
 from striate.errors import StriateError, check_range
@@ -100,6 +101,11 @@ class Classifier(Model, Generic[S]):
         """What joins a sample's labels."""
         return self.label_separator or ";"
 
+    def reading(self, **choices: Any) -> Columns:
+        """How to read a table for this model, given the user's choices."""
+        several = self.classes.multi_label and not any(self.separator in name for name in self.classes.names)
+        return Columns(**choices, label_separator=self.separator if several else None, usual=self.columns)
+
     def measure(self, samples: S, scorer: Scorer[S] | None = None) -> dict[str, Any]:
         targets, scorer = self.classes.targets(samples.labels), scorer or self.scorer(len(samples))
         answers = torch.cat([self.classes.decide(scores) for scores in scorer.over(samples)])
@@ -118,6 +124,7 @@ class Classifier(Model, Generic[S]):
             "multi_label": self.classes.multi_label,
             "label_separator": self.label_separator,
             "temperature": self.temperature,
+            "columns": self.columns.stored(),
         }
 
     @staticmethod
@@ -129,6 +136,7 @@ class Classifier(Model, Generic[S]):
             "temperature": header["temperature"],
             "label_separator": str(header["label_separator"] or "") or None,
             "training": header["training"],
+            "columns": Columns.from_stored(header.get("columns", {})),
         }
 
     def calibrated(self, scores: Tensor) -> Tensor:

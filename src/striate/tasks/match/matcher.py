@@ -75,7 +75,7 @@ class Matcher(CorpusModel):
 
     def _annotator(self, file: Path, top: int = 1, text: Names = None, sheet: str | None = None) -> Annotator:
         pairs = PairTable.open(file, self._columns(text, None, sheet))
-        table = TextTable(pairs.table, pairs.columns, bool(pairs.headings()))
+        table = TextTable(pairs.table, pairs.columns, bool(pairs.headings()), pairs.names)
         return table, lambda rows: self._answers(map(pairs.pair, rows), top)
 
     def rate_scales(self) -> dict[nn.Parameter, float]:

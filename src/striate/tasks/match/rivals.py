@@ -5,23 +5,20 @@ from itertools import compress
 from random import Random
 
 from striate.data.corpus import Corpus
+from striate.data.pairs import VERDICTS
 from striate.errors import StriateError
 
-_VERDICTS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no"), False),
-}
 _FIRST_DRAW = 32
 
 
 def matches(samples: Corpus) -> list[bool]:
     """Without labels every row is a match."""
     for name, labels in zip(samples.names, samples.labels, strict=True):
-        if labels and labels[0].casefold() not in _VERDICTS:
+        if labels and labels[0].casefold() not in VERDICTS:
             raise StriateError(
                 f"{name}: ranking needs the label 1 or 0, true or false, yes or no, not '{labels[0]}'."
             )
-    return [not labels or _VERDICTS[labels[0].casefold()] for labels in samples.labels]
+    return [not labels or VERDICTS[labels[0].casefold()] for labels in samples.labels]
 
 
 class Rivals:

@@ -72,7 +72,10 @@ class Tagger(CorpusModel):
     def _annotator(self, file: Path, text: Names = None, sheet: str | None = None) -> Annotator | None:
         columns = self._columns(text, None, sheet)
         if source := word_table(file, columns):
-            return TextTable(source.table, [source.word_column], True), partial(self._of_words, source)
+            table = TextTable(
+                source.table, [source.word_column], True, source.table.header.cells, spaced=True
+            )
+            return table, partial(self._of_words, source)
         if not is_table(str(file), columns) or is_conll(file):
             return None
         table = TextTable.open(file, replace(columns, usual=None))

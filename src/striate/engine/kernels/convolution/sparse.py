@@ -180,5 +180,5 @@ class SpreadFilters(Windows):
                 for _ in k.when(lists.size(place) > 0):
                     add_window(windows.start + place, partial(lists.terms, place))
             for _ in k.when(count > SHORT):
-                for filter, window, factor in lists.terms(0, 0):
-                    add_window(window, lambda tap: [(filter, tap, factor)])  # noqa: B023
+                for filter, winner, factor in lists.terms(0, 0):
+                    add_window(winner, lambda tap: [(filter, tap, factor)])  # noqa: B023

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from striate import models
-from striate.data.columns import Columns
 from striate.data.decoding import decode, power_of_two
 from striate.data.image_set import ImageSet
 from striate.data.inputs import Inputs, list_inputs
@@ -41,8 +40,8 @@ class ImageClassifier(Classifier[ImageSet]):
 
     preprocessing: Preprocessing
 
-    def stream(self, inputs: Inputs, top: int = 1) -> Iterator[Prediction]:
-        names, pictures = list_inputs(inputs)
+    def stream(self, inputs: Inputs, top: int = 1, **columns: str | None) -> Iterator[Prediction]:
+        names, pictures = list_inputs(inputs, self.reading(**columns))
         scorer, start = self.scorer(len(names)), 0
         for pixels, failures in decode(pictures, self.preprocessing):
             block = range(start, start := start + len(pixels) + len(failures))
@@ -55,7 +54,7 @@ class ImageClassifier(Classifier[ImageSet]):
                 yield Prediction(names[position], "", 0.0, error=error) if error else next(answers)
 
     def probabilities(self, inputs: Inputs) -> NDArray[Any]:
-        names, pictures = list_inputs(inputs)
+        names, pictures = list_inputs(inputs, self.reading())
         scorer, rows = self.scorer(len(names)), [torch.empty(0, len(self.classes.names))]
         for pixels, failures in decode(pictures, self.preprocessing):
             if failures:
@@ -63,12 +62,14 @@ class ImageClassifier(Classifier[ImageSet]):
             rows.append(self.calibrated(scorer(torch.from_numpy(pixels))))
         return torch.cat(rows).numpy()
 
-    def answers(self, inputs: Sequence[str], *, top: int = 1) -> Iterator[Sequence[object]]:
+    def answers(
+        self, inputs: Sequence[str], *, top: int = 1, path: str | None = None, sheet: str | None = None
+    ) -> Iterator[Sequence[object]]:
         unreadable = 0
 
         def predictions() -> Iterator[Prediction]:
             nonlocal unreadable
-            for prediction in self.stream(inputs, top):
+            for prediction in self.stream(inputs, top, path=path, sheet=sheet):
                 if prediction.error:
                     log.warning("%s", prediction.error)
                     unreadable += 1
@@ -83,7 +84,7 @@ class ImageClassifier(Classifier[ImageSet]):
     ) -> ImageSet:
         """The labelled images that `evaluate` scores."""
         with showing_notices():
-            samples = open_held_out(data, Columns(path, label, sheet, self.label_separator))
+            samples = open_held_out(data, self.reading(path=path, label=label, sheet=sheet))
             return ImageSet.decode(samples, self.preprocessing)
 
     def evaluate(

@@ -76,7 +76,9 @@ def attack(
     if any(given.intersection([file, *file.parents]) for file in map(Path.resolve, earlier)):
         raise StriateError(f"{folder} holds inputs, which would be lost. Choose another --out.")
     if perturbing:
-        check.perturb(_drawn(model, _listed(model, inputs, Columns(**columns)), count, seed), perturbing)
+        check.perturb(
+            _drawn(model, _listed(model, inputs, model.reading(**columns)), count, seed), perturbing
+        )
     for method in (method for method in FOOLING if method in chosen):
         check.fool(method, seed)
     for file in {*earlier} - check.saved:  # which the new figures do not count
@@ -88,7 +90,7 @@ def attack(
 
 def _listed(model: ImageClassifier, inputs: Sequence[str], columns: Columns) -> Samples:
     """Labelled data if the inputs are that, else the images alone."""
-    path, columns = user_path(inputs[0]), replace(columns, label_separator=model.label_separator)
+    path = user_path(inputs[0])
     if len(inputs) == 1 and (inputs[0] in PUBLIC_SETS or path.suffix.lower() in (*TABLE_SUFFIXES, ".npz")):
         return open_held_out(inputs[0], columns)
     if len(inputs) == 1 and path.is_dir():
@@ -97,7 +99,7 @@ def _listed(model: ImageClassifier, inputs: Sequence[str], columns: Columns) -> 
             model.classes.targets(samples.labels)
             return samples
     log.info("The images have no labels that the model knows, so its own answers count as right.")
-    return unlabelled(inputs)
+    return unlabelled(inputs, columns)
 
 
 def _drawn(model: ImageClassifier, samples: Samples, count: int | None, seed: int) -> ImageSet:

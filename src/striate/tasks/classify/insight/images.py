@@ -11,6 +11,7 @@ from PIL.Image import Image, fromarray
 from torch import Tensor
 
 from striate import explain
+from striate.data.columns import Columns
 from striate.data.image_set import ImageSet
 from striate.data.inputs import list_inputs
 from striate.data.preprocessing import to_floats
@@ -74,7 +75,7 @@ class ImageLens(Lens[ImageSet]):
         return min(super().most_inputs, _MOST_PIXELS // self.model.preprocessing.size**2)
 
     def gather(self, inputs: Any, most: int | None) -> ImageSet:
-        samples = unlabelled(inputs)
+        samples = unlabelled(inputs, self.model.reading())
         check_count(len(samples.names), most)
         return ImageSet.decode(samples, self.model.preprocessing)
 
@@ -209,8 +210,8 @@ def _liveliest(maps: Tensor, channel: int | None) -> Image:
     return pictures.tiled([pictures.stretched(one[None]) for one in chosen], side=96)
 
 
-def unlabelled(inputs: Any) -> Samples:
-    names, images = list_inputs(inputs)
+def unlabelled(inputs: Any, columns: Columns) -> Samples:
+    names, images = list_inputs(inputs, columns)
     return Samples(names, images, [()] * len(names))  # type: ignore[arg-type]
 
 

@@ -44,7 +44,6 @@ class TextClassifier(Classifier[TextSet]):
     tokenizer: Tokenizer = field(repr=False)
     settings: dict[str, Any]  # the keywords that the network was built with
     max_length: int
-    columns: Columns = field(default_factory=Columns, repr=False)  # those chosen for training
 
     def encode(self, texts: Sequence[str]) -> Ragged:
         return self.tokenizer.encode(texts, self.max_length)
@@ -62,7 +61,7 @@ class TextClassifier(Classifier[TextSet]):
     ) -> Iterator[Sequence[object]]:
         return self._table(self.stream(read_inputs(inputs, self._columns(text, None, sheet)), top), top)
 
-    def _save_answers(self, inputs: Sequence[str], path: Path, **options: Any) -> None:
+    def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
         top, columns = options.get("top", 1), self._columns(options.get("text"), None, options.get("sheet"))
         if len(inputs) != 1 or not is_table(os.fspath(inputs[0]), columns):
             return super()._save_answers(inputs, path, **options)
@@ -96,7 +95,7 @@ class TextClassifier(Classifier[TextSet]):
         return TextScorer(self.network, forward, backend, self.encode, _BATCH_SIZE, len(self.classes.names))
 
     def _columns(self, text: Names, label: str | None, sheet: str | None) -> Columns:
-        return Columns(None, label, sheet, self.label_separator, as_list(text), usual=self.columns)
+        return self.reading(text=as_list(text), label=label, sheet=sheet)
 
     def _scored(self, inputs: Texts) -> Iterator[tuple[list[str], Tensor]]:
         scorer = None
@@ -127,7 +126,6 @@ class TextClassifier(Classifier[TextSet]):
         return super().header() | {
             "architecture": {"name": self.architecture, "settings": self.settings},
             "preprocessing": {"tokenizer": self.tokenizer.spec, "max_length": self.max_length},
-            "columns": {"text": self.columns.text, "label": self.columns.label},
         }
 
     @classmethod
@@ -145,9 +143,7 @@ class TextClassifier(Classifier[TextSet]):
         tokenizer, fields = Tokenizer(header["preprocessing"]["tokenizer"]), cls._fields_of(header)
         sizes = tokenizer.size, len(fields["classes"].names)
         network = model_file.build_for(tensors, lambda: TEXT_ARCHITECTURES[name].build(*sizes, **settings))
-        text, label = header["columns"]["text"], header["columns"]["label"]
-        columns = Columns(label=str(label or "") or None, text=[str(column) for column in text])
-        return cls(network.eval(), name, tokenizer, settings, max_length, columns, **fields)
+        return cls(network.eval(), name, tokenizer, settings, max_length, **fields)
 
 
 def earlier_settings(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from striate.data.columns import Columns
 from striate.data.embeddings import RANDOM, Embeddings, choose_embeddings
 from striate.data.sources import training_splits
 from striate.data.text_set import TextSet
@@ -46,7 +47,9 @@ def train(job: Job) -> Classifier[TextSet]:
     settings, source = _given_settings(options, name), _source(options, name)
     if resumed := job.run.checkpoint.tensors.get("network"):
         settings |= earlier_settings(name, resumed)
-    dataset = Dataset.split(training_splits(open_text_splits, job.data, job.test, options.columns), options)
+    dataset = Dataset.split(
+        training_splits(open_text_splits, job.data, job.test, columns := options.columns), options
+    )
     texts = dataset.train.texts
     log.info("Texts: %s.", dataset)
 
@@ -74,7 +77,7 @@ def train(job: Job) -> Classifier[TextSet]:
         settings["dimension"] = embeddings.vectors.shape[1]
     model = TextClassifier(
         _network(architecture, embeddings, len(dataset.classes.names), settings),
-        name, embeddings.tokenizer, settings, max_length, options.columns,
+        name, embeddings.tokenizer, settings, max_length, columns=columns.usual or Columns(),
         classes=dataset.classes, label_separator=options.label_separator, device=job.backend.device,
     )  # fmt: skip
     task = ClassifyTexts(model, plan, dataset, job.backend)
@@ -112,9 +115,7 @@ def _given_settings(options: Options, name: str) -> dict[str, Any]:
 
 
 def _source(options: Options, name: str) -> str | None:
-    """Where the embeddings come from. They are all that is pretrained, so --weights names them too."""
-    given, usual = options.embeddings or options.weights, TEXT_ARCHITECTURES[name].embeddings
-    given = RANDOM if given == "none" else given
+    given, usual = options.embedding_source, TEXT_ARCHITECTURES[name].embeddings
     if usual == _CHARACTERS and given not in (None, RANDOM):
         raise StriateError(f"{name} reads characters, and takes no embeddings.")
     return usual if usual == _CHARACTERS else given or usual
