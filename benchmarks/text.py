@@ -12,6 +12,7 @@ import json
 import os
 import random
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -151,9 +152,18 @@ def train(folder: Path, work: Path, engine: str = "striate") -> float:
 
 
 def training(options: argparse.Namespace, work: Path) -> None:
+    """The two take turns, and each run starts with no compiled kernels."""
+    os.environ["STRIATE_CACHE"] = str(cache := work / "cache")
     for name in options.sets:
-        ours, theirs = (train(options.data / name, work, engine) for engine in ("striate", "torch"))
-        print(f"{name}: {ours:.1f} s on the engine, {theirs:.1f} s on PyTorch: {theirs / ours:.2f} times")
+        rounds = []
+        for _ in range(options.rounds):
+            shutil.rmtree(cache, ignore_errors=True)
+            rounds.append([train(options.data / name, work, engine) for engine in ("striate", "torch")])
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+        ratios = ", ".join(f"{slow / fast:.2f}" for fast, slow in rounds)
+        print(
+            f"{name}: {ours:.1f} s on the engine, {theirs:.1f} s on PyTorch: {theirs / ours:.2f} times ({ratios})"
+        )
 
 
 def measure(name: str, command: Sequence[object]) -> None:
@@ -188,6 +198,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--rounds", type=int, default=3, help="for training: runs to take the median of")
     parser.add_argument("--models", nargs="+", help="for papers: only these networks")
     parser.add_argument(
         "--counts", nargs="+", type=int, default=[100_000, 400_000], help="of texts to predict"

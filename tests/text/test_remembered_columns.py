@@ -126,3 +126,12 @@ def test_a_translator_reads_a_table_without_a_header_again(train, write_rows, tm
     rows = [(f"Ein Hund Nummer {n}.", f"A dog number {n}.") for n in range(8)]
     table = write_rows(tmp_path / "a.tsv", rows, delimiter="\t")
     assert asked(train(table, "rctm", dimension=4, epochs=1), table, beam=1) == [text for text, _ in rows]
+
+
+def test_pairs_chosen_by_number_are_kept_by_name(train, write_rows, tmp_path):
+    rows = [("left", "right", "kind"), *((f"it is {n}", f"so was {n}", n % 2) for n in range(8))]
+    first = write_rows(tmp_path / "a.csv", rows)
+    model = train(first, "arc-i", text="1,2", label="3", **SMALL)
+    assert model.evaluate(write_rows(tmp_path / "b.csv", [row[::-1] for row in rows])) == model.evaluate(
+        first
+    )

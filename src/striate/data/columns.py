@@ -116,7 +116,8 @@ def data_rows(table: Table, headed: bool, header_names: Collection[str]) -> Iter
     if not headed:
         return chain([table.header], table.rows)
     if table.header.line and not table.named(header_names):
-        log.warning(
+        say = log.warning if any(map(_is_wordy, table.header.cells)) else log.info
+        say(
             "%s: line %d is taken as the header. If it is data, put one above it.",
             table.path,
             table.header.line,

@@ -148,7 +148,13 @@ class PairReader:
         rows = pairs.complete_rows(label)
         if not self.usual.text:
             text = pairs.titles(label) if columns.text else pairs.headings(label)
-            self.usual = Columns(text=text, label=columns.label or self.usual.label)
+            by_heading = (
+                columns.label
+                and label is not None
+                and pairs.headings(label)
+                and pairs.table.header.cell(label)
+            )
+            self.usual = Columns(text=text, label=by_heading or columns.label or self.usual.label)
         labels = None if label is None else [(class_name(row.cell(label)),) for row in rows]
         names = [f"{path.name}:{row.line}" for row in rows]
         return self._corpus(names, list(map(pairs.pair, rows)), labels)
