@@ -161,9 +161,7 @@ def training(options: argparse.Namespace, work: Path) -> None:
             rounds.append([train(options.data / name, work, engine) for engine in ("striate", "torch")])
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         ratios = ", ".join(f"{slow / fast:.2f}" for fast, slow in rounds)
-        print(
-            f"{name}: {ours:.1f} s on the engine, {theirs:.1f} s on PyTorch: {theirs / ours:.2f} times ({ratios})"
-        )
+        print(f"{name}: {ours:.1f} s against {theirs:.1f} s on PyTorch: {theirs / ours:.2f} times ({ratios})")
 
 
 def measure(name: str, command: Sequence[object]) -> None:

@@ -78,7 +78,12 @@ class Windows(Stage):
     def __init__(self, node: SparseGradient, planner: Planner) -> None:
         self.delta, self.winner, self.other, self.out = map(planner.home, (*node.inputs, node))
         images, segments, _, self.filters = self.delta.shape
-        self.axis, self.channels, self.texts = node.axis, node.shape.channels, Runtime(images * segments)
+        self.channels, self.texts = node.shape.channels, Runtime(images * segments)
+        self.taps, self.padding = (
+            Runtime(node.axis.taps),
+            Runtime(node.axis.padding),
+        )  # one kernel for all widths
+        self.stride, self.dilation = node.axis.stride, node.axis.dilation
         self.length = Runtime((self.other if node.of_weights else node).shape.height)
         self.tasks = Runtime(min(planner.threads, self.filters if node.of_weights else self.texts))
 
@@ -91,7 +96,7 @@ class Windows(Stage):
 
     def row(self, window: Index, tap: Index = 0) -> Index:
         """The source's, under a tap."""
-        return window * self.axis.stride - self.axis.padding + tap * self.axis.dilation
+        return window * self.stride - self.padding + tap * self.dilation
 
     def add(
         self, k: Kernel, block: Vectors, image: Index, row: Index, terms: Iterable[Term], begun: Condition
@@ -120,11 +125,11 @@ class SumWindows(Windows):
                     for text in k.loop(least(done + LISTED, self.texts), 1, done):
                         top = self.row(self.pair(self.winner, text, filter).index())
                         lists.add(0, text, top, self.pair(self.delta, text, filter))
-                    for tap in k.loop(self.axis.taps):
+                    for tap in k.loop(self.taps):
                         self.add(k, block, filter, tap, self._under(k, tap, lists), done > 0)
 
     def _under(self, k: Kernel, tap: Index, lists: Lists) -> Iterator[Term]:
-        for text, y, factor in lists.terms(0, tap * self.axis.dilation):
+        for text, y, factor in lists.terms(0, tap * self.dilation):
             for _ in k.when(Span(0, self.length).holds(y)):
                 yield text, y, factor
 
@@ -155,7 +160,7 @@ class SpreadFilters(Windows):
         bottom = choose(stop < self.texts, clip(self.row(start(stop)), 0, self.length), self.length)
         self._clear(k, block, 0, rows := Span(top, bottom))
         for text in k.loop(stop):
-            for _ in k.when(self.row(start(text + 1)) + self.axis.reach > top):
+            for _ in k.when(self.row(start(text + 1), self.taps - 1) > top):
                 self._spread(k, block, text, Span(start(text), start(text + 1)), rows)
 
     def _clear(self, k: Kernel, block: Vectors, text: Index, rows: Span) -> None:
@@ -164,7 +169,7 @@ class SpreadFilters(Windows):
 
     def _spread(self, k: Kernel, block: Vectors, text: Index, windows: Span, rows: Span) -> None:
         def add_window(window: Index, terms: Callable[[Index], Iterable[Term]]) -> None:
-            for tap in k.loop(self.axis.taps):
+            for tap in k.loop(self.taps):
                 for _ in k.when(rows.holds(y := self.row(window, tap))):
                     self.add(k, block, text, y, terms(tap), True)
 
