@@ -38,7 +38,8 @@ def attack(count):
     striate.explain.smallest_perturbation(model, images), striate.explain.robustness(model, images)
 
 def paint(function, side, *files):
-    painting = function(load("vgg16").over_pixels(), *(pixels(file, side) for file in files))
+    model, images = load("vgg16"), [pixels(file, side) for file in files]
+    painting = function(model.over_pixels(), *images, example=model.blank())
     striate.explain.pictures.picture(painting).save("painting.png")
 
 def play(moves):

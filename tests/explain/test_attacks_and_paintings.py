@@ -142,3 +142,13 @@ def test_a_traced_network_is_attacked_and_paints_as_in_pytorch():
 def test_pixels_that_are_already_scaled_are_refused():
     with pytest.raises(StriateError, match="Normalised"):
         explain.pgd(linear(), greys(1) - 0.5)
+
+
+def test_a_network_of_one_size_paints_others_given_an_example():
+    model, image = (
+        nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(72, 2)),
+        greys(1, 24)[0],
+    )
+    with pytest.raises(StriateError, match=r"fails on inputs of shape \(1, 24, 24\)"):
+        explain.dream(model, image, "1", steps=1)
+    assert explain.dream(model, image, "1", steps=1, example=greys(1, 8)).shape == image.shape

@@ -117,7 +117,12 @@ class Anatomy:
             for name, module in named:
                 if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
                     hooks.enter_context(module.register_forward_hook(partial(record, name)))
-            self._output = model(inputs[:1].detach().clone())
+            try:
+                self._output = model(inputs[:1].detach().clone())
+            except RuntimeError as error:
+                raise StriateError(
+                    f"The network fails on inputs of shape {tuple(inputs.shape[1:])}: {error}"
+                ) from error
         leaves = [tap for tap in self.taps if not list(tap.module.children())]
         values = [inputs[0].numel(), *(math.prod(tap.shape) for tap in leaves)]
         self.batch_size = max(1, min(_BATCH_VALUES // sum(values), _MOST_BATCH))
