@@ -59,9 +59,8 @@ class Team:
             torch.set_num_threads(threads)
 
     def _connect(self, transports: str) -> None:
-        import_module(
-            "torch.distributed.nn"
-        )  # any later, its default arguments would hold the group for ever
+        # Imported any later, its default arguments would hold the group for ever.
+        import_module("torch.distributed.nn")
         # torchrun's store outlives the workers, and with it the addresses of those that have died.
         store = dist.PrefixStore(f"attempt {self.restarts}", next(dist.rendezvous("env://"))[0])  # type: ignore[attr-defined]
         dist.init_process_group(transports, store=store, rank=self.rank, world_size=self.size)

@@ -79,10 +79,8 @@ class Windows(Stage):
         self.delta, self.winner, self.other, self.out = map(planner.home, (*node.inputs, node))
         images, segments, _, self.filters = self.delta.shape
         self.channels, self.texts = node.shape.channels, Runtime(images * segments)
-        self.taps, self.padding = (
-            Runtime(node.axis.taps),
-            Runtime(node.axis.padding),
-        )  # one kernel for all widths
+        # As arguments, these let one kernel serve all widths.
+        self.taps, self.padding = Runtime(node.axis.taps), Runtime(node.axis.padding)
         self.stride, self.dilation = node.axis.stride, node.axis.dilation
         self.length = Runtime((self.other if node.of_weights else node).shape.height)
         self.tasks = Runtime(min(planner.threads, self.filters if node.of_weights else self.texts))
