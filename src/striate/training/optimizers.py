@@ -28,6 +28,11 @@ def _is_vector(parameter: Tensor) -> bool:
     return parameter.squeeze().ndim <= 1
 
 
+def _flat(tensors: tuple[Tensor, ...]) -> list[Tensor]:
+    """In the order of their memory. Given another layout, a fused kernel makes a copy that it never reads."""
+    return [it if it.is_contiguous() else it.as_strided([it.numel()], [1]) for it in tensors]
+
+
 def _by_row(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """A table's distinct rows in use, and each one's gradient."""
     if not gradient.is_sparse:
@@ -94,7 +99,7 @@ class AdamW(Optimizer):
     default_lr, slots = 1e-3, 2
 
     def _update(self, lr: Rate, decay: float, *columns: tuple[Tensor, ...]) -> None:
-        parameters, gradients, means, squares = columns
+        parameters, gradients, means, squares = map(_flat, columns)
         steps = [self.steps] * len(parameters)
         torch._fused_adamw_(
             parameters, gradients, means, squares, [], steps,
@@ -131,7 +136,7 @@ class NesterovSGD(Optimizer):
     default_lr, slots = 0.03, 1
 
     def _update(self, lr: Rate, decay: float, *columns: tuple[Tensor, ...]) -> None:
-        parameters, gradients, momenta = columns
+        parameters, gradients, momenta = map(_flat, columns)
         torch._fused_sgd_(
             parameters, gradients, momenta,
             lr=lr, momentum=0.9, weight_decay=decay, dampening=0.0, nesterov=True, maximize=False,
