@@ -1,3 +1,4 @@
+import math
 import os
 import sys
 from pathlib import Path
@@ -43,6 +44,11 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STRIATE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def every_epoch_saved(monkeypatch):
+    monkeypatch.setattr("striate.training.loop._SAVING_SHARE", math.inf)
 
 
 @pytest.fixture(scope="session")

@@ -193,6 +193,7 @@ def test_a_validation_table_chooses_the_epoch(train, chair_rows, write_views, tm
     assert model.training["metrics"]["val_psnr"] == pytest.approx(model.results["psnr"])
 
 
+@pytest.mark.usefixtures("every_epoch_saved")
 def test_a_resumed_run_ends_as_an_unbroken_one(train, chair_rows, write_views, tmp_path, monkeypatch):
     rows, save = chair_rows[::6], Run.save
     whole = train(write_views(rows), **TINY, epochs=3)

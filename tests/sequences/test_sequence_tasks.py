@@ -336,6 +336,7 @@ def test_overlong_pairs_are_left_out_by_name(train, translated, capsys):
 
 
 @pytest.mark.parametrize("kind", ["window", "ranker", "rctm"])
+@pytest.mark.usefixtures("every_epoch_saved")
 def test_a_resumed_run_equals_an_unbroken_one(runs, tmp_path, monkeypatch, kind):
     unbroken, epochs = runs(kind, tmp_path / "unbroken", epochs=2), iter([True, False])
 

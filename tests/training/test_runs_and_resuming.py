@@ -67,6 +67,7 @@ def scores(monkeypatch):
         (17, {"model": "lenet5", "optimizer": "sdlm"}),
     ],
 )
+@pytest.mark.usefixtures("every_epoch_saved")
 def test_a_resumed_run_equals_an_unbroken_one(train, interrupted, bars_folder, tmp_path, step, options):
     train(bars_folder, out=tmp_path / "whole", epochs=4, seed=5, **options)
     interrupted(step, bars_folder, out=tmp_path / "broken", epochs=4, seed=5, **options)
@@ -83,6 +84,17 @@ def test_the_best_epoch_is_kept_across_a_resume(train, scores, bars_folder, tmp_
     assert (model.results["epochs"], model.results["best_epoch"]) == (4, 2)
     torch.testing.assert_close(model.network.state_dict(), weights[1])
     torch.testing.assert_close(striate.load(tmp_path).network.state_dict(), weights[1])
+
+
+def test_ctrl_c_leaves_the_best_model_though_no_save_was_due(
+    train, interrupted, scores, bars_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("striate.training.loop._SAVING_SHARE", 1e-12)
+    weights = scores(0.5, 0.9, 0.6, *[0.7] * 5)
+    interrupted(3, bars_folder, out=tmp_path, epochs=5, batch_size=54)
+    torch.testing.assert_close(striate.load(tmp_path).network.state_dict(), weights[1])
+    assert len(rows(tmp_path / "metrics.csv")) == 3
+    assert train(bars_folder, out=tmp_path, resume=True, epochs=5).results["epochs"] == 5
 
 
 def test_early_stopping(train, scores, bars_folder):

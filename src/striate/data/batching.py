@@ -48,7 +48,7 @@ class Ragged:
         starts, owners = sizes.cumsum(0) - sizes, torch.repeat_interleave(sizes)
         places, chosen = torch.arange(len(owners)) - starts[owners], indices[owners]
         row = self.values[torch.where(places < self.lengths[chosen], self.starts[chosen] + places, -1)]
-        return F.pad(row, (0, round_up(len(row), 8) - len(row)), value=PAD)[None], starts
+        return F.pad(row, (0, round_up(len(row), 16) - len(row)), value=PAD)[None], starts
 
 
 def round_up(length: int, steps: int = 2) -> int:
@@ -69,6 +69,13 @@ def shuffled_batches(lengths: Tensor, size: int, random: Generator) -> Iterator[
     pools = order.tensor_split(list(range(0, len(order) - size * _POOL // 2, size * _POOL))[1:])
     batches = torch.cat([pool[lengths[pool].argsort(stable=True)] for pool in pools]).view(-1, size)
     return iter(batches[torch.randperm(len(batches), generator=random)])
+
+
+def even_batches(lengths: Tensor, size: int, random: Generator) -> Tensor:
+    """An epoch's batches, all of about one total length: each draws a sample from every band of lengths."""
+    order = shuffled(len(lengths), size, random)
+    bands = order[lengths[order].argsort(stable=True)].view(size, -1)[torch.randperm(size, generator=random)]
+    return bands.gather(1, torch.rand(bands.shape, generator=random).argsort(1)).T.contiguous()
 
 
 def sorted_batches(lengths: Tensor, size: int) -> Sequence[Tensor]:

@@ -21,6 +21,7 @@ from striate.training.task import Forward, Metrics, Settings, Task
 log = logging.getLogger(__name__)
 
 _SAVING_SHARE = 0.03  # of the time, at most: very short epochs are not all saved
+_SAVING_PACE = 2e8  # bytes of state a second, as a guess until the first save
 _TICK = 0.25  # seconds between looks at the losses; a step does nothing but train
 
 
@@ -45,19 +46,27 @@ class Loop:
     def fit(self) -> None:
         """Train from the run's checkpoint on, and leave the best epoch's weights in the network."""
         checkpoint, score = self.checkpoint, self.task.score_name
-        next_save, fingerprint = 0.0, self.task.fingerprint()
+        fingerprint = self.task.fingerprint()
         if self.team.follow(lambda: fingerprint) != fingerprint:
             raise StriateError(f"Process {self.team.rank} has other data than the first. All need the same.")
         with self.run.claim(fingerprint), self.progress:
             self._restore()
+            size = sum(tensor.nbytes for part in self._state().values() for tensor in part.values())
+            next_save, unsaved = time.monotonic() + size / _SAVING_PACE / _SAVING_SHARE, False
             while not self._finished():
-                metrics = self._epoch(len(checkpoint.history) + 1)
+                try:
+                    metrics = self._epoch(len(checkpoint.history) + 1)
+                except BaseException:
+                    if unsaved:  # the checkpoint has moved on, but the best weights are a copy
+                        self.run.save_model(self.task.describe(checkpoint.best_metrics))
+                    raise
                 checkpoint.history.append(metrics)
                 checkpoint.tensors |= self._state()
                 # A tie goes to the later epoch, which has learned more than a small sample can show.
                 if not checkpoint.best_epoch or metrics[score] >= checkpoint.best_metrics[score]:
                     checkpoint.keep_as_best()
-                if (now := time.monotonic()) >= next_save or self._finished():
+                unsaved = (now := time.monotonic()) < next_save and not self._finished()
+                if not unsaved:
                     self.run.save(self.task.describe(checkpoint.best_metrics))
                     next_save = now + (time.monotonic() - now) / _SAVING_SHARE
                 self.progress.report(metrics)

@@ -161,13 +161,16 @@ class Run:
 
     def save(self, model_header: Mapping[str, Any]) -> None:
         """The checkpoint comes last: after a kill, resuming from the one before rewrites the rest."""
+        self.save_model(model_header)
+        if self.folder:
+            self.checkpoint.write(self.folder / CHECKPOINT)
+
+    def save_model(self, header: Mapping[str, Any]) -> None:
+        """The best epoch's weights, and the figures of all."""
         if self.folder:
             history = self.checkpoint.history
-            model_file.write_file(
-                self.folder / model_file.FILE_NAME, model_header, self.checkpoint.tensors["best"]
-            )
+            model_file.write_file(self.folder / model_file.FILE_NAME, header, self.checkpoint.tensors["best"])
             save_csv(self.folder / METRICS, [list(history[0]), *(list(row.values()) for row in history)])
-            self.checkpoint.write(self.folder / CHECKPOINT)
 
 
 def _resumed_options(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str, Any]:

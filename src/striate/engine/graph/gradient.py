@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from ..kernels.layout import add_gradients
 from ..kernels.node import Node, ancestry, labelled
 from ..kernels.reduction import total
 
@@ -23,7 +22,7 @@ def backward(deltas: Iterable[tuple[Node, Node]], path: Collection[Node]) -> Map
 
     def receive(node: Node, gradient: Node) -> None:
         gradient = total(gradient, node.shape)  # undoes broadcasting
-        gradients[node] = add_gradients(gradients[node], gradient) if node in gradients else gradient
+        gradients[node] = gradients[node].plus_gradient(gradient) if node in gradients else gradient
 
     for output, delta in deltas:
         receive(output, delta)

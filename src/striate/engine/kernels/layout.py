@@ -85,11 +85,10 @@ class Padded(Concatenation):
         super().__init__([*ends[0], source, *ends[1]], axis)
         self.source, self.before, self.after, self.fill = source, before, after, fill
 
-
-def add_gradients(a: Node, b: Node) -> Node:
-    """a + b. The gradients of neighbouring slices, as of a gate's halves, are joined and not added."""
-    if isinstance(a, Padded) and isinstance(b, Padded) and a.axis == b.axis and a.fill == b.fill == 0:
-        first, second = sorted((a, b), key=lambda piece: piece.before)
-        if first.before + first.source.shape[a.axis] == second.before and first.before == second.after == 0:
-            return Concatenation([first.source, second.source], a.axis)
-    return a + b
+    def plus_gradient(self, other: Node) -> Node:
+        """The gradients of neighbouring slices, as of a gate's halves, are joined and not added."""
+        if isinstance(other, Padded) and self.axis == other.axis and self.fill == other.fill == 0:
+            first, second = sorted((self, other), key=lambda piece: piece.before)
+            if first.before == second.after == 0 and first.source.shape[self.axis] == second.before:
+                return Concatenation([first.source, second.source], self.axis)
+        return self + other

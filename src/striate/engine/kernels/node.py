@@ -105,6 +105,10 @@ class Node(Template):
         """The loss's gradient in each of `differentiable()`, given its gradient in this node."""
         raise NotImplementedError
 
+    def plus_gradient(self, other: "Node") -> "Node":
+        """The sum of two gradients of one tensor."""
+        return self + other
+
     def is_pointwise(self, source: "Node") -> bool:
         """Whether each vector of this node reads just the same vector of the source."""
         return False

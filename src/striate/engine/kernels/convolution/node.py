@@ -16,7 +16,7 @@ from .blocking import Problem, blocking
 from .choice import best_algorithm, least_cycles
 from .geometry import Geometry
 from .kernel import Convolve, Packed
-from .sparse import SparseGradient
+from .sparse import Share, SparseGradient, SpreadFilters, SumWindows
 from .staging import Staged
 from .weights import Filters, Repack
 
@@ -54,9 +54,9 @@ class Convolution(Node):
         if isinstance(delta, Unpool) and self._is_sparse(delta):
             by_tap = isinstance(weights, Load) and weights.view.strides[C] == 1
             rows = weights if by_tap else channels_last(weights)
-            sums = SparseGradient(weights.shape, delta, source, geometry.rows, True)
+            sums = SparseGradient(weights.shape, Share(delta, source, geometry.rows, SumWindows))
             return [
-                SparseGradient(source.shape, delta, rows, geometry.rows, False),
+                SparseGradient(source.shape, Share(delta, rows, geometry.rows, SpreadFilters)),
                 sums if by_tap else channels_last(sums),
             ]
         machine = self.problem.target, self.problem.threads

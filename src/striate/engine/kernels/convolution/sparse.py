@@ -34,15 +34,29 @@ class Span(NamedTuple):
         return (index >= self.start) & (index < self.stop)
 
 
-class SparseGradient(Computed):
-    """The gradient in the weights, given the source as `other`; or in the source, given the weights."""
+class Share(NamedTuple):
+    """One convolution's share of a gradient. `other` is the source for the weights', and the reverse."""
 
-    def __init__(self, shape: Shape, delta: Unpool, other: Node, axis: Axis, of_weights: bool) -> None:
-        super().__init__(shape, *delta.inputs, other)
-        self.maxima, self.axis, self.of_weights = delta.rows, axis, of_weights
+    delta: Unpool
+    other: Node
+    axis: Axis
+    stage: type["Windows"]
+
+
+class SparseGradient(Computed):
+    """The sum of its shares, each added in place to those before it."""
+
+    def __init__(self, shape: Shape, *shares: Share) -> None:
+        super().__init__(shape, *(node for it in shares for node in (*it.delta.inputs, it.other)))
+        self.shares = shares
+
+    def plus_gradient(self, other: Node) -> Node:
+        if isinstance(other, SparseGradient):
+            return SparseGradient(self.shape, *self.shares, *other.shares)
+        return self + other
 
     def stages(self, planner: Planner) -> list[Stage]:
-        return [(SumWindows if self.of_weights else SpreadFilters)(self, planner)]
+        return [it.stage(it, planner.home(self), i > 0, planner) for i, it in enumerate(self.shares)]
 
 
 class Lists:
@@ -73,17 +87,15 @@ class Lists:
 
 
 class Windows(Stage):
-    """Tasks share out the filters, for the weights' gradient, or else the texts."""
+    """Computes one share into `out`, or adds it if that is `begun`."""
 
-    def __init__(self, node: SparseGradient, planner: Planner) -> None:
-        self.delta, self.winner, self.other, self.out = map(planner.home, (*node.inputs, node))
+    def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
+        self.delta, self.winner, self.other = map(planner.home, (*share.delta.inputs, share.other))
         images, segments, _, self.filters = self.delta.shape
-        self.channels, self.texts = node.shape.channels, Runtime(images * segments)
+        self.out, self.channels, self.texts = out, out.shape.channels, Runtime(images * segments)
         # As arguments, these let one kernel serve all widths.
-        self.taps, self.padding = Runtime(node.axis.taps), Runtime(node.axis.padding)
-        self.stride, self.dilation = node.axis.stride, node.axis.dilation
-        self.length = Runtime((self.other if node.of_weights else node).shape.height)
-        self.tasks = Runtime(min(planner.threads, self.filters if node.of_weights else self.texts))
+        self.taps, self.padding, self.begun = map(Runtime, (share.axis.taps, share.axis.padding, begun))
+        self.stride, self.dilation = share.axis.stride, share.axis.dilation
 
     def blocks(self, k: Kernel) -> Iterator[Vectors]:
         for start, size in k.tiles(self.channels, BLOCK * k.lanes):
@@ -112,7 +124,14 @@ class Windows(Stage):
 
 
 class SumWindows(Windows):
-    """The weights' gradient."""
+    """The weights' gradient. Tasks share out the filters."""
+
+    def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
+        super().__init__(share, out, begun, planner)
+        self.length, self.tasks = (
+            Runtime(share.other.shape.height),
+            Runtime(min(planner.threads, self.filters)),
+        )
 
     def emit(self, k: Kernel, task: Index) -> None:
         first, stop = self.share(task, self.filters)
@@ -124,7 +143,7 @@ class SumWindows(Windows):
                         top = self.row(self.pair(self.winner, text, filter).index())
                         lists.add(0, text, top, self.pair(self.delta, text, filter))
                     for tap in k.loop(self.taps):
-                        self.add(k, block, filter, tap, self._under(k, tap, lists), done > 0)
+                        self.add(k, block, filter, tap, self._under(k, tap, lists), self.begun + done > 0)
 
     def _under(self, k: Kernel, tap: Index, lists: Lists) -> Iterator[Term]:
         for text, y, factor in lists.terms(0, tap * self.dilation):
@@ -135,10 +154,11 @@ class SumWindows(Windows):
 class SpreadFilters(Windows):
     """The source's gradient. In a short text, the filters that won at one window are summed together."""
 
-    def __init__(self, node: SparseGradient, planner: Planner) -> None:
-        super().__init__(node, planner)
-        self.segments = node.maxima if isinstance(node.maxima, Segments) else None
-        self.windows = Runtime(int(node.maxima.length))
+    def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
+        super().__init__(share, out, begun, planner)
+        self.length, self.tasks = Runtime(out.shape.height), Runtime(min(planner.threads, self.texts))
+        self.segments = maxima if isinstance(maxima := share.delta.rows, Segments) else None
+        self.windows = Runtime(int(maxima.length))
 
     def emit(self, k: Kernel, task: Index) -> None:
         first, stop = self.share(task, self.texts)
@@ -162,7 +182,7 @@ class SpreadFilters(Windows):
                 self._spread(k, block, text, Span(start(text), start(text + 1)), rows)
 
     def _clear(self, k: Kernel, block: Vectors, text: Index, rows: Span) -> None:
-        for y in k.loop(rows.stop, 1, rows.start):
+        for y in k.loop(choose(self.begun > 0, 0, rows.stop), 1, rows.start):
             self.add(k, block, text, y, (), False)
 
     def _spread(self, k: Kernel, block: Vectors, text: Index, windows: Span, rows: Span) -> None:

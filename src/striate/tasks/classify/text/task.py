@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Generator, Tensor, nn
 
-from striate.data.batching import PAD, Ragged, shuffled, shuffled_batches
+from striate.data.batching import PAD, Ragged, even_batches, shuffled_batches
 from striate.data.text_set import TextSet
 from striate.models.dcnn import DCNN
 from striate.models.kim import SentenceNetwork
@@ -50,7 +50,7 @@ class ClassifyTexts(Classify[TextSet]):
     ) -> Iterator[tuple[Tensor, tuple[Tensor, ...]]]:
         """Packed texts spare the work on padding, but PyTorch loses more than that on their maxima."""
         if isinstance(self.network, SentenceNetwork) and self.backend.engine == "striate":
-            for indices in map(team.share, shuffled(self.sample_count, size, random).split(size)):
+            for indices in map(team.share, even_batches(self.tokens.lengths, size, random)):
                 yield indices, self.tokens.packed(indices, self.network.gap)
         else:
             for indices in map(team.share, shuffled_batches(self.tokens.lengths, size, random)):
@@ -75,7 +75,7 @@ class ClassifyTexts(Classify[TextSet]):
         steps = is_token * self.plan.adversarial / squares.sqrt().clamp(min=1e-20)
         moved = embedded.addcmul(slope, steps[..., None])
         if embedded.requires_grad:
-            moved.register_hook(slope.add)  # the embeddings take both gradients in one pass
+            moved.register_hook(slope.add_)  # the embeddings take both gradients in one pass
         return losses.detach(), [losses_at(moved).dot(batch.weights)]
 
     def scorer(self, forward: Forward) -> TextScorer:
