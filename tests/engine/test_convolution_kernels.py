@@ -1,12 +1,13 @@
 """Convolutions, dense layers and embeddings against float64, over random shapes and algorithms."""
 
 import dataclasses
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import check, seeds, variable
+from harness import assert_close, check, guarded, observe, seeds, variable
 from scipy.signal import correlate
 from torch import nn
 
@@ -14,6 +15,8 @@ from striate import engine
 from striate.engine.graph import plan
 from striate.engine.kernels.convolution import choice, node
 from striate.engine.kernels.convolution.winograd import minimal_filter
+from striate.engine.tracing import traced
+from striate.nn.packed import packed_maxima
 
 
 @pytest.mark.parametrize("taps", range(1, 8))
@@ -189,58 +192,37 @@ def test_maximum_over_time_of_more_than_a_block(isa, texts, channels, filters, l
     assert {"sumwindows", "spreadfilters"} <= {label.split()[-1] for label in stages}
 
 
-def segment_maxima(rows, starts, **settings):
-    return F.embedding_bag(torch.arange(rows.shape[0]), rows, starts, **{"mode": "max", **settings})
-
-
-def random_starts(chance, length, count):
-    """Some segments are empty, the first and the last among them."""
-    return torch.tensor([0, *sorted(chance.choices([0, length, *range(length)], k=count - 1))])
-
-
-@pytest.mark.parametrize("seed", seeds(9))
-def test_maxima_of_segments(chance):
-    length, channels = chance.randint(1, 60), chance.randint(1, 40)
-    starts = random_starts(chance, length, chance.randint(1, 12))
-    check(lambda x, starts: segment_maxima(x.tanh(), starts).sigmoid(), variable(length, channels), starts)
-
-
 @pytest.mark.parametrize("seed", seeds(12))
-def test_maximum_over_time_of_packed_texts(chance):
-    channels, filters, taps = chance.randint(1, 40), chance.randint(1, 40), chance.randint(1, 5)
-    settings = {
-        "stride": chance.randint(1, 2),
-        "padding": chance.randint(0, 4),
-        "dilation": chance.randint(1, 3),
-    }
-    x, weights = variable(1, channels, chance.randint(150, 300)), variable(filters, taps, channels).mT
+def test_maxima_of_packed_texts_are_those_of_each_alone(chance):
+    """Some texts are empty, the first and the last among them. Rows after the last must not count."""
+    channels, filters, end = chance.choice([1, 5, 37, 403]), chance.randint(1, 40), chance.randint(1, 150)
+    bounds = [0, *sorted(chance.choices([0, end, *range(end)], k=chance.randint(0, 8))), end]
+    x = torch.randn(1, end + chance.randint(0, 9), channels).mT
+    banks = [torch.randn(filters, taps, channels).mT for taps in chance.sample(range(1, 6), 2)]
     if chance.random() < 0.5:
-        weights = weights.contiguous()
-    starts = random_starts(chance, F.conv1d(x, weights, **settings).shape[2], chance.randint(1, 8))
+        banks = [bank.contiguous() for bank in banks]
 
-    def strongest(x, weights, starts):
-        return segment_maxima(F.conv1d(x, weights, **settings)[0].transpose(0, 1), starts).relu()
+    def together(x, *banks):
+        return torch.cat([packed_maxima(x, bank, torch.tensor(bounds)) for bank in banks], 1)
 
-    with engine.profile() as stages:
-        check(strongest, x, weights, starts)
+    def alone(x, *banks):
+        texts = [F.pad(x[..., start:stop], (5, 5)) for start, stop in pairwise(bounds)]
+        return torch.cat([torch.cat([F.conv1d(t, bank).relu().amax(2) for bank in banks], 1) for t in texts])
+
+    def on_engine(x, *banks):
+        forward = traced(lambda x, bounds, *banks: torch.cat([packed_maxima(x, b, bounds) for b in banks], 1))
+        return forward(x, torch.tensor(bounds), *banks)
+
+    def observed(run, dtype):
+        return observe(run, nn.Identity(), [it.detach().to(dtype).requires_grad_() for it in (x, *banks)])
+
+    with engine.profile() as stages, guarded():
+        ours = observed(on_engine, torch.float32)
     assert {"sumwindows", "spreadfilters"} <= {label.split()[-1] for label in stages}
-
-
-@pytest.mark.parametrize(
-    "bags",
-    [
-        lambda x, starts: segment_maxima(x, starts, mode="mean"),
-        lambda x, starts: segment_maxima(x, starts, include_last_offset=True),
-        lambda x, starts: segment_maxima(x, starts, padding_idx=2),
-        lambda x, starts: F.embedding_bag(torch.arange(7), x, starts, mode="max"),
-        lambda x, starts: F.embedding_bag(torch.arange(8, -1, -1), x, starts, mode="max"),
-    ],
-)
-def test_other_bags_are_no_segments(bags):
-    def layers(x, weights, starts):
-        return bags(F.linear(x, weights), starts)
-
-    check(layers, variable(9, 4), variable(20, 4), torch.tensor([0, 2, 5]), whole=False)
+    plain = observed(together, torch.float64)
+    for name, exact in observed(alone, torch.float64).items():
+        assert_close(ours[name], exact, 1e-4, name)
+        assert_close(plain[name], exact, 1e-12, name)
 
 
 @pytest.mark.parametrize("token", [-1, 7])

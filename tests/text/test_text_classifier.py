@@ -145,7 +145,7 @@ def test_the_engine_trains_as_pytorch_does(train, reviews, english_model):
     options["batch_size"] = 72  # all the training texts, since the two make up smaller batches differently
     with striate.engine.profile() as seconds:
         ours = train(reviews(), engine="striate", **options)
-    assert any("conv1d" in stage for stage in seconds)
+    assert any("packed_maxima" in stage for stage in seconds)
     texts = reviews(10, seed=1)[0]
     np.testing.assert_allclose(
         ours.probabilities(texts), train(reviews(), **options).probabilities(texts), atol=2e-3

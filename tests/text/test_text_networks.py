@@ -72,10 +72,9 @@ def test_looking_responses_up_gives_the_convolutions_scores(name, batches):
 @given(texts=TEXTS)
 def test_packing_changes_no_answer(name, texts):
     network = small(name)
-    tokens, starts = Ragged.of(texts).packed(torch.arange(len(texts)), network.gap)
-    torch.testing.assert_close(network(tokens, starts=starts), network(padded(texts)))
-    needed = sum(map(len, texts)) + network.gap * len(texts)
-    assert tokens.shape[1] <= max(8, 1.125 * needed)
+    tokens, bounds = Ragged.of(texts).packed(torch.arange(len(texts)))
+    torch.testing.assert_close(network(tokens, bounds=bounds), network(padded(texts)))
+    assert tokens.shape[1] <= max(8, 1.0625 * sum(map(len, texts)))
 
 
 @settings(max_examples=20)

@@ -42,13 +42,13 @@ class Ragged:
         positions = torch.arange(round_up(longest, steps) if steps else longest)
         return self.values[torch.where(positions < lengths, self.starts[indices, None] + positions, -1)]
 
-    def packed(self, indices: Tensor, gap: int) -> tuple[Tensor, Tensor]:
-        """Some sequences in one row, each with `gap` of padding after it, and where each starts."""
-        sizes = self.lengths[indices] + gap
-        starts, owners = sizes.cumsum(0) - sizes, torch.repeat_interleave(sizes)
-        places, chosen = torch.arange(len(owners)) - starts[owners], indices[owners]
-        row = self.values[torch.where(places < self.lengths[chosen], self.starts[chosen] + places, -1)]
-        return F.pad(row, (0, round_up(len(row), 16) - len(row)), value=PAD)[None], starts
+    def packed(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """Some sequences end to end in one row; and where each starts, then where the last ends."""
+        lengths = self.lengths[indices]
+        bounds = F.pad(lengths.cumsum(0), (1, 0))
+        shifts = (self.starts[indices] - bounds[:-1]).repeat_interleave(lengths)
+        row = self.values[torch.arange(len(shifts)) + shifts]
+        return F.pad(row, (0, round_up(len(row), 16) - len(row)), value=PAD)[None], bounds
 
 
 def round_up(length: int, steps: int = 2) -> int:

@@ -6,15 +6,17 @@ Zhang and Wallace (2015) vary its widths, maps, activation, dropout and norm cap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import check_choice
+from ..nn.packed import packed_maxima
 from .architecture import Recipe, TextArchitecture
 from .lookups import Added, strongest_responses
-from .tokens import lengths_of, owners_of, text_totals, token_table
+from .tokens import places_in, token_table
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -30,7 +32,7 @@ class SentenceNetwork(nn.Module):
 
     The embeddings have a `tuned` channel, a `static` one that keeps its first values, or both.
     With `places`, learned vectors are added to them that tell the filters where in the text they are.
-    Given their `starts`, it takes packed texts, which need a `gap` of padding between them.
+    Given their `bounds`, it takes packed texts.
     """
 
     def __init__(
@@ -57,30 +59,35 @@ class SentenceNetwork(nn.Module):
         self.activation, self.dropout = ACTIVATIONS[activation](), nn.Dropout(dropout)
         self.fc = nn.Linear(maps * len(widths), classes)
         self.places = nn.Parameter(torch.zeros(3, dimension)) if places else None
-        self.gap = max(widths) - 1
         for weights in self.convs.parameters():  # a tap's weights lie together, as a token's values do
             weights.data = weights.data.mul_(gain).mT.contiguous().mT
         nn.init.zeros_(self.fc.weight)
 
-    def embed(self, tokens: Tensor, starts: Tensor | None = None) -> Tensor:
-        vectors = self._vectors(tokens)
-        return vectors if self.places is None else vectors + _places(tokens, starts) @ self.places
+    def embed(self, tokens: Tensor, places: Tensor | None = None) -> Tensor:
+        """Packed texts come with their `places`."""
+        vectors = self._vectors(tokens, packed=places is not None)
+        if self.places is None:
+            return vectors
+        return vectors + (places_in(tokens) if places is None else places) @ self.places
 
-    def forward(self, tokens: Tensor, vectors: Tensor | None = None, starts: Tensor | None = None) -> Tensor:
+    def forward(self, tokens: Tensor, vectors: Tensor | None = None, bounds: Tensor | None = None) -> Tensor:
         """`vectors` take the place of what `embed` makes of the tokens."""
-        x = (self.embed(tokens, starts) if vectors is None else vectors).transpose(1, 2)
-        return self._classify(torch.cat([_strongest(conv(x), starts) for conv in self.convs], 1))
+        if vectors is None:
+            vectors = self.embed(tokens, None if bounds is None else places_in(tokens, bounds))
+        x = vectors.transpose(1, 2)
+        return self._classify(torch.cat([_strongest(conv, x, bounds) for conv in self.convs], 1))
 
     @torch.no_grad()
     def look_up(self, batches: Sequence[Tensor]) -> Tensor:
         """The scores that `forward` gives the batches, for far less arithmetic where tokens recur."""
-        added = None if self.places is None else Added([*map(_places, batches)], self.places)
+        added = None if self.places is None else Added([*map(places_in, batches)], self.places)
         strongest = strongest_responses(batches, self._vectors, [*self.convs.parameters()], added)
         return torch.cat([self._classify(rows) for rows in strongest.split(1024)])
 
-    def _vectors(self, tokens: Tensor) -> Tensor:
+    def _vectors(self, tokens: Tensor, packed: bool = False) -> Tensor:
         """Both channels pass the same filters and their responses are added, so adding them does as well."""
-        vectors = self.embedding(tokens)
+        table = self.embedding  # padding after packed texts has no gradient, so none needs sifting out
+        vectors = F.embedding(tokens, table.weight, sparse=True) if packed else table(tokens)
         return vectors if self.static is None else vectors + self.static(tokens)
 
     def _classify(self, strongest: Tensor) -> Tensor:
@@ -88,25 +95,11 @@ class SentenceNetwork(nn.Module):
         return self.fc(self.dropout(self.activation(strongest + self.bias)))
 
 
-def _strongest(responses: Tensor, starts: Tensor | None) -> Tensor:
+def _strongest(conv: nn.Module, x: Tensor, bounds: Tensor | None) -> Tensor:
     """A window of padding responds with 0. With that as every text's floor, padding changes nothing."""
-    if starts is None:
-        return responses.relu().max(2).values
-    rows = responses[0].transpose(0, 1).float()
-    return F.embedding_bag(torch.arange(rows.shape[0], device=rows.device), rows, starts, mode="max").relu()
-
-
-def _places(tokens: Tensor, starts: Tensor | None = None) -> Tensor:
-    """How far along its text each token is, from -1 to 1; whether it is the first; whether it is the last."""
-    place = torch.ones_like(tokens).cumsum(1)
-    if starts is None:
-        lengths = lengths_of(tokens)
-    else:
-        lengths, place = text_totals((tokens != 0).long(), starts), place - starts[owners_of(tokens, starts)]
-    along = (2 * place - 1) / lengths.clamp(min=1) - 1
-    return (
-        torch.stack([along, (place == 1).float(), (place == lengths).float()], 2) * (tokens != 0)[..., None]
-    )
+    if bounds is None:
+        return conv(x).relu().max(2).values
+    return packed_maxima(x, cast(Tensor, conv.weight), bounds)
 
 
 _KIM = TextArchitecture(

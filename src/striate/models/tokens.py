@@ -1,10 +1,13 @@
 """What networks for text share. Their input is token numbers (batch, length), with 0 for padding.
 
-Packed texts share a batch's only row, and come with the places at which they start.
+Packed texts share a batch's only row, as `striate.nn.packed` describes.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+from ..nn.packed import owners_of
 
 
 def token_table(tokens: int, dimension: int) -> nn.Embedding:
@@ -23,14 +26,15 @@ def lengths_of(tokens: Tensor) -> Tensor:
     return ((tokens != 0) * places).amax(1, keepdim=True)
 
 
-def owners_of(tokens: Tensor, starts: Tensor) -> Tensor:
-    """For each place in a packed row, the number of its text."""
-    return torch.bucketize(torch.arange(tokens.shape[1], device=tokens.device), starts[1:], right=True)
-
-
-def text_totals(values: Tensor, starts: Tensor | None = None) -> Tensor:
-    """The sum of its text's values for each of (batch, length), or in a shape that broadcasts to that."""
-    if starts is None:
-        return values.sum(1, keepdim=True)
-    owners = owners_of(values, starts)
-    return values.new_zeros(1, len(starts)).index_add_(1, owners, values)[:, owners]
+def places_in(tokens: Tensor, bounds: Tensor | None = None) -> Tensor:
+    """How far along its text each token is, from -1 to 1; whether it is the first; whether it is the last."""
+    place = torch.ones_like(tokens).cumsum(1)
+    if bounds is None:
+        lengths = lengths_of(tokens)
+    else:
+        owners = owners_of(tokens.shape[1], bounds)
+        lengths, place = F.pad(bounds.diff(), (0, 1))[owners], place - bounds[owners]
+    along = (2 * place - 1) / lengths.clamp(min=1) - 1
+    return (
+        torch.stack([along, (place == 1).float(), (place == lengths).float()], 2) * (tokens != 0)[..., None]
+    )

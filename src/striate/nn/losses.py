@@ -11,7 +11,11 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 def cross_entropy(scores: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
     """Minus the log of the label's softmax probability."""
-    return F.cross_entropy(scores, labels, reduction="none", label_smoothing=smoothing)
+    if not smoothing:
+        return F.cross_entropy(scores, labels, reduction="none")
+    share = smoothing / scores.shape[1]  # PyTorch's own smoothing takes twice as many operations
+    targets = torch.full_like(scores, -share).scatter_(1, labels.unsqueeze(1), smoothing - 1 - share)
+    return (scores.log_softmax(1) * targets).sum(1)
 
 
 def squared_error(scores: Tensor, labels: Tensor, off: float = -1.0, on: float = 1.0) -> Tensor:

@@ -9,13 +9,13 @@ from torch._subclasses import FakeTensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ..codegen.target import Target
-from .idioms import segment_max, takes_field
+from .idioms import takes_field
 from .operand import Builder, Operand, require, slot_of
 from .rules import find
 from .translate import call
 
 SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
-_INDICES: dict[Any, int] = {torch.nn.functional.embedding: 0, segment_max: 1}  # which input holds integers
+_INDICES = {"embedding": 0, "packed_maxima": 2}  # which input holds integers
 
 
 def example(node: fx.Node) -> Any:
@@ -77,7 +77,7 @@ def rehearse(node: fx.Node, target: Target) -> list[fx.Node]:
 def translated_alone(node: fx.Node, target: Target) -> tuple[Any, list[fx.Node]]:
     """What a call's rule makes of its inputs' examples, and the inputs that it updates."""
     sources, builder, owners = node.all_input_nodes, Builder(target, 1), {}
-    indices = _INDICES.get(node.target)
+    indices = _INDICES.get(getattr(node.target, "__name__", ""))
     given = tensors(*(source for place, source in enumerate(sources) if place != indices))
     _require_native([it for it in given if it.dtype is not torch.bool or not is_ordinary(it)], target)
     require(

@@ -1,24 +1,17 @@
 """Rewrites calls, and chains of calls, into the forms that the rules know."""
 
-import inspect
 import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, fx
 
 
 def k_max(input: Tensor, k: int, dim: int) -> Tensor:
     """The k largest values along a dimension, in their order."""
     return input.gather(dim, input.topk(k, dim).indices.sort(dim).values)
-
-
-def segment_max(input: Tensor, starts: Tensor) -> Tensor:
-    """The maximum of the rows from each start to the next, or 0 where there are none."""
-    return F.embedding_bag(torch.arange(len(input), device=input.device), input, starts, mode="max")
 
 
 def shuffled_channels(input: Tensor, groups: int) -> Tensor:
@@ -36,8 +29,6 @@ def join_idioms(graph: fx.Graph) -> None:
     for node in list(graph.nodes):
         if gather := _arguments(node, "gather", input=None, dim=None, index=None):
             _join_k_max(node, **gather)
-        if node.target is F.embedding_bag:
-            _join_segment_max(node)
         if _is_one_of(node, "view", "reshape", "flatten"):
             _join_channel_shuffle(node)
         if node.op == "call_method" and (
@@ -77,28 +68,6 @@ def _join_k_max(node: fx.Node, input: fx.Node, dim: Any, index: fx.Node) -> None
         _retarget(node, k_max, input, choosing["k"], dim)
         for used in chain[1:]:
             node.graph.erase_node(used)
-
-
-def _join_segment_max(node: fx.Node) -> None:
-    """Bags that take all of a table's rows, in order."""
-    signature = inspect.signature(F.embedding_bag)
-    given = signature.bind(*node.args, **node.kwargs).arguments
-    rows, table, starts = (given.pop(name, None) for name in ("input", "weight", "offsets"))
-    unusual = {name: value for name, value in given.items() if value != signature.parameters[name].default}
-    if (
-        unusual == {"mode": "max"}
-        and starts
-        and (rows.target, len(rows.args), [*rows.users]) == (torch.arange, 1, [node])
-        and rows.kwargs.keys() <= {"device", "dtype"}
-        and _rows(rows) == _rows(table)
-    ):
-        _retarget(node, segment_max, table, starts)
-        node.graph.erase_node(rows)
-
-
-def _rows(node: fx.Node) -> str:
-    """As a number or a formula, which can be compared without a guard."""
-    return str(node.meta["example_value"].shape[0])
 
 
 def _join_channel_shuffle(node: fx.Node) -> None:

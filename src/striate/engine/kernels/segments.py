@@ -1,62 +1,76 @@
-"""Pooling over sequences that lie end to end, and so need no padding to a common length."""
+"""Sequences that lie end to end, and so need no padding to a common length."""
 
 from collections.abc import Iterator
 
 from ..codegen.kernel import Kernel
-from ..codegen.scalars import Condition, Index, choose, least
-from ..codegen.stage import Runtime
+from ..codegen.scalars import Condition, Index, greatest
+from ..codegen.stage import Runtime, Stage
 from ..codegen.vectors import Vector
-from .activations import WHERE
-from .node import Node, Point
-from .pooling import Pool, Window
+from .node import Computed, Load, Node, Planner, Point
+from .pooling import Window
 from .view import Shape, View
 
 
 class Segments(Window):
-    """Windows from each of the `starts` to the next. A cell's offset is its position."""
+    """A window for each sequence, from its start and a `gap` longer. A cell's offset is its position."""
 
     inside = tiles = covers = False
     overlap = 1
 
-    def __init__(self, starts: View, length: int) -> None:
-        self.starts, self.length, self.count = starts, Runtime(length), Runtime(starts.shape.height)
-        self.size = Runtime(length // self.count)  # on average
-        self.halvings = Runtime((self.count - 1).bit_length())
+    def __init__(self, bounds: View, rows: int, gap: int) -> None:
+        """`bounds` are each sequence's first row, and then the end of the last."""
+        self.bounds, self.gap, self.count = bounds, Runtime(gap), Runtime(bounds.shape.height - 1)
+        self.length = Runtime(rows + self.count * gap)
+        self.size = Runtime(self.length // self.count)  # on average
+
+    def start(self, sequence: Index) -> Index:
+        return self.bounds.at(0, sequence).index()
 
     def first_offset(self, window: Index) -> Index:
-        """After the last window, that is the end."""
-        return choose(
-            window < self.count, self.starts.at(0, least(window, self.count - 1)).index(), self.length
-        )
+        return self.start(window) + window * self.gap
 
     def cells(self, k: Kernel, window: Index) -> Iterator[tuple[Index, Index, Condition]]:
         for position in k.loop(self.first_offset(window + 1), 1, self.first_offset(window)):
             yield position, position, True
 
-    def around(self, k: Kernel, position: Index) -> Iterator[tuple[Index, Index, Condition]]:
-        """By bisection."""
-        low, high = k.stack(1, "long"), k.stack(1, "long")
-        low.put(0)
-        high.put(self.count)
-        for _ in k.loop(self.halvings):
-            middle = (low.index() + high.index()) // 2
-            begun = self.first_offset(middle) <= position
-            low.put(choose(begun, middle, low.index()))
-            high.put(choose(begun, high.index(), middle))
-        yield low.index(), position, True
 
+class Spacing(Computed):
+    """With a gap on either side of each sequence: the row at each position, or -1."""
 
-class Occupied(Node):
-    """1 for each segment that has a cell, or else 0."""
+    element = "long"
 
     def __init__(self, segments: Segments) -> None:
-        super().__init__(Shape(1, int(segments.count), 1, 1))
+        super().__init__(Shape(1, segments.length + segments.gap, 1, 1))
         self.segments = segments
 
+    def stages(self, planner: Planner) -> list[Stage]:
+        return [Space(self.segments, planner.home(self))]
+
+
+class Space(Stage):
+    def __init__(self, segments: Segments, out: View) -> None:
+        self.segments, self.out, self.tasks = segments, out, 1
+
+    def emit(self, k: Kernel, task: Index) -> None:
+        it = self.segments
+        for position in k.loop(it.length + it.gap):
+            self.out.at(0, position).put(-1)
+        for sequence in k.loop(it.count):
+            for row in k.loop(it.start(sequence + 1), 1, it.start(sequence)):
+                self.out.at(0, row + (sequence + 1) * it.gap).put(row)
+
+
+class Spaced(Node):
+    """The source's rows at the positions of a `Spacing`, with zeros between."""
+
+    def __init__(self, source: Node, spacing: Spacing) -> None:
+        super().__init__(source.shape._replace(height=spacing.shape.height), source, spacing)
+
     def emit(self, at: Point) -> Vector:
-        start, stop = (self.segments.first_offset(at.y + step) for step in (0, 1))
-        return at.k.constant(1).where(start < stop, 0.0)
+        source, spacing = self.inputs
+        assert isinstance(spacing, Load)
+        row = spacing.view.at(0, at.y).index()
+        return at.moved(0, greatest(row, 0), 0)[source].where(row >= 0, 0.0)
 
-
-def segment_maxima(x: Node, segments: Segments) -> Node:
-    return WHERE(Occupied(segments), Pool(x, segments, Window.whole(1), maximum=True), 0)
+    def rereads(self, source: Node) -> float:
+        return float("inf")

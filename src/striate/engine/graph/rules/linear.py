@@ -4,10 +4,14 @@ from dataclasses import replace
 
 import torch
 
+from ...kernels.activations import RELU
 from ...kernels.convolution.geometry import Axis, Geometry
+from ...kernels.convolution.sparse import sparse_gradients
 from ...kernels.embedding import Lookup
 from ...kernels.layout import Input, Padded
-from ...kernels.node import Node
+from ...kernels.node import Derived, Gradients, Node
+from ...kernels.pooling import Pool, Window, Winner
+from ...kernels.segments import Segments, Spaced, Spacing
 from ...kernels.view import C, H, N, Shape, W
 from ..lanes import convolve
 from ..operand import Operand, completed, require, standard
@@ -127,6 +131,22 @@ def convolution(
         bias,
         axes,
     )
+
+
+@rule("packed_maxima", "heavy")
+def packed_maxima(input: Operand, weight: Operand, bounds: Operand) -> Operand:
+    """The zeros between the texts exist only on the convolution's way in."""
+    source, weights = input.on(standard(3)), weight.on(standard(3))
+    rows, axis = source.shape.height, Axis(weights.shape.height)
+    segments = Segments(bounds.indices((H,), rows + 1), rows, axis.reach)
+    spacing, shape = Spacing(segments), Shape(1, int(segments.length), 1, weights.shape.images)
+    responses = _convolve(input, Spaced(source, spacing), weights, Geometry(axis), shape)
+    maxima = Pool(responses, segments, Window.whole(1), maximum=True)
+
+    def gradients(delta: Node) -> Gradients:
+        return sparse_gradients(source, weights, axis, delta, Winner(maxima), spacing)
+
+    return input.like(RELU(Derived(maxima, [source, weights], gradients)), (H, C))
 
 
 @rule("conv_transpose1d conv_transpose2d", "heavy")

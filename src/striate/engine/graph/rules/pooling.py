@@ -10,8 +10,7 @@ from ...kernels.k_max import KMax
 from ...kernels.node import Derived, Function, Gradients, Node
 from ...kernels.pooling import Pool, Window, max_pool
 from ...kernels.reduction import total
-from ...kernels.segments import Segments, segment_maxima
-from ...kernels.view import C, H, Shape, W
+from ...kernels.view import H, Shape, W
 from ..operand import Operand, completed, onto, require, standard
 from .registry import Size, pair, rule
 from .resampling import resample
@@ -164,13 +163,6 @@ def k_max(input: Operand, k: int, dim: int) -> Operand:
         else completed([H if i == dim else None for i in range(input.rank)])
     )
     return input.like(KMax(input.on(axes), k), axes)
-
-
-@rule("segment_max", "heavy")
-def segment_max(input: Operand, starts: Operand) -> Operand:
-    rows = input.on((H, C))
-    segments = Segments(starts.indices((H,), rows.shape.height + 1), rows.shape.height)
-    return input.like(segment_maxima(rows, segments), (H, C))
 
 
 @rule("amax")

@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 from torch import fx
@@ -57,6 +57,9 @@ def rule(names: str, kind: Kind = "light", functional_only: bool = False) -> Cal
 
 
 def find(node: fx.Node) -> Rule | None:
+    """The engine imports nothing of Striate's, so it knows a function of that by its name."""
+    if node.op == "call_function" and str(getattr(node.target, "__module__", "")).startswith("striate.nn."):
+        return _rules.get(cast(Callable[..., Any], node.target).__name__)
     return _rules.get(node.target) if node.op in ("call_function", "call_method") else None
 
 

@@ -5,18 +5,16 @@ from dataclasses import replace
 
 from ...codegen.stage import Address, Block, Stage
 from ...codegen.target import Target
-from ..layout import channels_last
-from ..node import Computed, Gradients, Load, Node, Planner
+from ..node import Computed, Gradients, Node, Planner
 from ..pooling import Unpool
-from ..segments import Segments
 from ..sweep import Sweep
-from ..view import C, Shape
+from ..view import Shape
 from .algorithm import Algorithm
 from .blocking import Problem, blocking
 from .choice import best_algorithm, least_cycles
 from .geometry import Geometry
 from .kernel import Convolve, Packed
-from .sparse import Share, SparseGradient, SpreadFilters, SumWindows
+from .sparse import sparse_gradients
 from .staging import Staged
 from .weights import Filters, Repack
 
@@ -52,13 +50,7 @@ class Convolution(Node):
         assert self.weights
         source, weights, geometry = self.source, self.weights, self.problem.geometry
         if isinstance(delta, Unpool) and self._is_sparse(delta):
-            by_tap = isinstance(weights, Load) and weights.view.strides[C] == 1
-            rows = weights if by_tap else channels_last(weights)
-            sums = SparseGradient(weights.shape, Share(delta, source, geometry.rows, SumWindows))
-            return [
-                SparseGradient(source.shape, Share(delta, rows, geometry.rows, SpreadFilters)),
-                sums if by_tap else channels_last(sums),
-            ]
+            return sparse_gradients(source, weights, geometry.rows, *delta.inputs)
         machine = self.problem.target, self.problem.threads
         for_source = Convolution(delta, weights, geometry.transposed(), source.shape, *machine)
         for_weights = Convolution(source, None, geometry, self.shape, *machine, partner=delta)
@@ -74,8 +66,8 @@ class Convolution(Node):
         geometry, windows = self.problem.geometry, delta.rows
         return (
             len(delta.inputs) == 2
-            and (isinstance(windows, Segments) or (windows.count == 1 and windows.padding == 0))
-            and self.shape.height >= SPARSE_FROM * windows.count
+            and (windows.count, windows.padding) == (1, 0)
+            and self.shape.height >= SPARSE_FROM
             and self.source.shape.width == self.shape.width == 1
             and geometry == Geometry(geometry.rows)
         )

@@ -6,16 +6,17 @@ A text is an image, or a segment of the only image. The other axis broadcasts, s
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ...codegen.kernel import Kernel, Variable
-from ...codegen.scalars import Condition, Index, choose, clip, least
+from ...codegen.scalars import Condition, Index, choose, clip, greatest, least
 from ...codegen.stage import Runtime, Stage
 from ...codegen.vectors import Pointer, Vector
-from ..node import Computed, Node, Planner, Point
-from ..pooling import Unpool
+from ..layout import channels_last
+from ..node import Computed, Gradients, Load, Node, Planner, Point
+from ..pooling import Pool
 from ..segments import Segments
-from ..view import Shape, View
+from ..view import C, Shape, View
 from .geometry import Axis
 
 Vectors = list[tuple[Index, int]]  # each one's first channel, and its channels
@@ -26,28 +27,30 @@ LISTED = 256  # texts or filters at a time
 SHORT = 32  # windows of a text
 
 
-class Span(NamedTuple):
-    start: Index
-    stop: Index
-
-    def holds(self, index: Index) -> Condition:
-        return (index >= self.start) & (index < self.stop)
+def sparse_gradients(source: Node, weights: Node, axis: Axis, *maxima: Node) -> Gradients:
+    """`maxima` are their delta, their winners and, if the texts are segments, the source's spacing."""
+    by_tap = isinstance(weights, Load) and weights.view.strides[C] == 1
+    rows = weights if by_tap else channels_last(weights)
+    sums = SparseGradient(weights.shape, Share(SumWindows, axis, (source, *maxima)))
+    return [
+        SparseGradient(source.shape, Share(SpreadFilters, axis, (rows, *maxima))),
+        sums if by_tap else channels_last(sums),
+    ]
 
 
 class Share(NamedTuple):
-    """One convolution's share of a gradient. `other` is the source for the weights', and the reverse."""
+    """One convolution's share of a gradient. The first of its inputs has the rows that are summed."""
 
-    delta: Unpool
-    other: Node
-    axis: Axis
     stage: type["Windows"]
+    axis: Axis
+    inputs: tuple[Node, ...]
 
 
 class SparseGradient(Computed):
     """The sum of its shares, each added in place to those before it."""
 
     def __init__(self, shape: Shape, *shares: Share) -> None:
-        super().__init__(shape, *(node for it in shares for node in (*it.delta.inputs, it.other)))
+        super().__init__(shape, *(node for share in shares for node in share.inputs))
         self.shares = shares
 
     def plus_gradient(self, other: Node) -> Node:
@@ -89,8 +92,10 @@ class Lists:
 class Windows(Stage):
     """Computes one share into `out`, or adds it if that is `begun`."""
 
+    length: Runtime  # of the source
+
     def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
-        self.delta, self.winner, self.other = map(planner.home, (*share.delta.inputs, share.other))
+        self.other, self.delta, self.winner, *self.spacing = map(planner.home, share.inputs)
         images, segments, _, self.filters = self.delta.shape
         self.out, self.channels, self.texts = out, out.shape.channels, Runtime(images * segments)
         # As arguments, these let one kernel serve all widths.
@@ -104,9 +109,12 @@ class Windows(Stage):
     def pair(self, view: View, text: Index, filter: Index) -> Pointer:
         return view.at(text, text, 0, filter)
 
-    def row(self, window: Index, tap: Index = 0) -> Index:
-        """The source's, under a tap."""
-        return window * self.stride - self.padding + tap * self.dilation
+    def under(self, window: Index, tap: Index) -> Index:
+        """The source's row under a tap, or a negative number for padding."""
+        position = window * self.stride + tap * self.dilation
+        if self.spacing:
+            return self.spacing[0].at(0, position).index()
+        return choose((y := position - self.padding) < self.length, y, -1)
 
     def add(
         self, k: Kernel, block: Vectors, image: Index, row: Index, terms: Iterable[Term], begun: Condition
@@ -128,10 +136,7 @@ class SumWindows(Windows):
 
     def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
         super().__init__(share, out, begun, planner)
-        self.length, self.tasks = (
-            Runtime(share.other.shape.height),
-            Runtime(min(planner.threads, self.filters)),
-        )
+        self.length, self.tasks = map(Runtime, (self.other.shape.height, min(planner.threads, self.filters)))
 
     def emit(self, k: Kernel, task: Index) -> None:
         first, stop = self.share(task, self.filters)
@@ -140,68 +145,59 @@ class SumWindows(Windows):
                 for done in k.loop(self.texts, LISTED):
                     lists = Lists(k, 1)
                     for text in k.loop(least(done + LISTED, self.texts), 1, done):
-                        top = self.row(self.pair(self.winner, text, filter).index())
-                        lists.add(0, text, top, self.pair(self.delta, text, filter))
+                        window = self.pair(self.winner, text, filter).index()
+                        lists.add(0, text, window, self.pair(self.delta, text, filter))
                     for tap in k.loop(self.taps):
-                        self.add(k, block, filter, tap, self._under(k, tap, lists), self.begun + done > 0)
+                        self.add(k, block, filter, tap, self._terms(k, tap, lists), self.begun + done > 0)
 
-    def _under(self, k: Kernel, tap: Index, lists: Lists) -> Iterator[Term]:
-        for text, y, factor in lists.terms(0, tap * self.dilation):
-            for _ in k.when(Span(0, self.length).holds(y)):
-                yield text, y, factor
+    def _terms(self, k: Kernel, tap: Index, lists: Lists) -> Iterator[Term]:
+        """Padding is a cached row times 0, which costs less than a branch that cannot be foreseen."""
+        for text, window, factor in lists.terms(0, 0):
+            y = self.under(window, tap)
+            yield text, greatest(y, 0), factor.where(k.integers(y) >= 0, 0.0)
 
 
 class SpreadFilters(Windows):
-    """The source's gradient. In a short text, the filters that won at one window are summed together."""
+    """The source's gradient. Tasks share out the texts. In a short one, a window's filters go together."""
 
     def __init__(self, share: Share, out: View, begun: bool, planner: Planner) -> None:
         super().__init__(share, out, begun, planner)
         self.length, self.tasks = Runtime(out.shape.height), Runtime(min(planner.threads, self.texts))
-        self.segments = maxima if isinstance(maxima := share.delta.rows, Segments) else None
+        maxima = cast(Pool, share.inputs[2].inputs[0]).rows
+        self.segments = maxima if isinstance(maxima, Segments) else None
         self.windows = Runtime(int(maxima.length))
 
     def emit(self, k: Kernel, task: Index) -> None:
-        first, stop = self.share(task, self.texts)
+        (first, stop), it = self.share(task, self.texts), self.segments
         for block in self.blocks(k):
-            if self.segments:
-                self._packed(k, block, self.segments.first_offset, first, stop)
-                continue
             for text in k.loop(stop, 1, first):
-                self._clear(k, block, text, rows := Span(0, self.length))
-                self._spread(k, block, text, Span(0, self.windows), rows)
+                top, bottom = (self._border(it, text + i) for i in (0, 1)) if it else (0, self.length)
+                for y in k.loop(choose(self.begun > 0, top, bottom), 1, top):
+                    self.add(k, block, text, y, (), False)
+                windows = (it.first_offset(text), it.first_offset(text + 1)) if it else (0, self.windows)
+                self._spread(k, block, text, *windows)
 
-    def _packed(
-        self, k: Kernel, block: Vectors, start: Callable[[Index], Index], first: Index, stop: Index
-    ) -> None:
-        """Windows cross the borders, so a task keeps to its own rows, and takes all texts that reach them."""
-        top = choose(first > 0, clip(self.row(start(first)), 0, self.length), 0)
-        bottom = choose(stop < self.texts, clip(self.row(start(stop)), 0, self.length), self.length)
-        self._clear(k, block, 0, rows := Span(top, bottom))
-        for text in k.loop(stop):
-            for _ in k.when(self.row(start(text + 1), self.taps - 1) > top):
-                self._spread(k, block, text, Span(start(text), start(text + 1)), rows)
+    def _border(self, segments: Segments, text: Index) -> Index:
+        """Rows outside all segments are cleared with the nearest."""
+        return choose(text < self.texts, choose(text > 0, segments.start(text), 0), self.length)
 
-    def _clear(self, k: Kernel, block: Vectors, text: Index, rows: Span) -> None:
-        for y in k.loop(choose(self.begun > 0, 0, rows.stop), 1, rows.start):
-            self.add(k, block, text, y, (), False)
-
-    def _spread(self, k: Kernel, block: Vectors, text: Index, windows: Span, rows: Span) -> None:
+    def _spread(self, k: Kernel, block: Vectors, text: Index, first: Index, stop: Index) -> None:
         def add_window(window: Index, terms: Callable[[Index], Iterable[Term]]) -> None:
             for tap in k.loop(self.taps):
-                for _ in k.when(rows.holds(y := self.row(window, tap))):
+                for _ in k.when((y := self.under(window, tap)) >= 0):
                     self.add(k, block, text, y, terms(tap), True)
 
-        count = windows.stop - windows.start
+        count = stop - first
         is_short = count <= SHORT
         for done in k.loop(self.filters, LISTED):
             lists = Lists(k, SHORT)  # one a window; or one for all, where few filters share a window
             for filter in k.loop(least(done + LISTED, self.filters), 1, done):
                 window = self.pair(self.winner, text, filter).index()
-                place = choose(is_short, clip(window - windows.start, 0, SHORT - 1), 0)
+                place = choose(is_short, clip(window - first, 0, SHORT - 1), 0)
                 lists.add(place, filter, choose(is_short, 0, window), self.pair(self.delta, text, filter))
             for place in k.loop(choose(is_short, count, 0)):
                 for _ in k.when(lists.size(place) > 0):
-                    add_window(windows.start + place, partial(lists.terms, place))
+                    add_window(first + place, partial(lists.terms, place))
             for _ in k.when(count > SHORT):
                 for filter, winner, factor in lists.terms(0, 0):
                     add_window(winner, lambda tap: [(filter, tap, factor)])  # noqa: B023
