@@ -7,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+import striate
 from striate import StriateError
 from striate.data import image_set
 from striate.data.columns import Columns
@@ -163,3 +164,10 @@ def test_sums_of_objects(mixture, weights):
 def test_faulty_sums_are_refused(mixture):
     with pytest.raises(StriateError):
         weights_of(mixture, OBJECTS)
+
+
+def test_a_generator_keeps_its_columns(train, chair_rows, write_views, tmp_path):
+    table = write_views([row | {"design": row["object"], "object": "any"} for row in chair_rows])
+    train(table, "generator", tmp_path / "run", label="design", epochs=1, maps=8)
+    model = striate.load(tmp_path / "run")
+    assert model.evaluate(table) == model.evaluate(write_views(chair_rows, "plain.csv"))

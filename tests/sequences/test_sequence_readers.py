@@ -14,6 +14,7 @@ from striate.data.columns import Columns
 from striate.data.conll import has_columns
 from striate.data.pairs import PairReader
 from striate.data.parallel import ParallelReader
+from striate.data.sources import training_splits
 from striate.data.spans import IOBES, find_spans, prefixes_of, respell
 from striate.data.subwords import Subwords
 from striate.data.tagged import open_tagged
@@ -235,7 +236,8 @@ def test_parallel_files_by_folder_name_or_file(write, tmp_path, caplog):
     assert {name: corpus.texts for name, corpus in splits.items()} == {"train": expected, "test": expected}
     assert re.search(r"train.en: .*line 3", caplog.text)
     assert ParallelReader()(tmp_path / "train.de", Columns())["train"].texts == expected
-    assert ParallelReader(languages=("de", "en"))(tmp_path / "train", Columns())["train"].texts == expected
+    later = Columns(usual=splits["train"].columns)
+    assert ParallelReader()(tmp_path / "train", later)["train"].texts == expected
     with pytest.raises(StriateError, match=r"--source and --target.*de, en"):
         ParallelReader()(tmp_path, Columns())
     write("train.en", "Yes\n")
@@ -245,8 +247,12 @@ def test_parallel_files_by_folder_name_or_file(write, tmp_path, caplog):
 
 def test_a_table_of_translations_keeps_its_direction(write):
     reader, expected = ParallelReader(), [("Ja.", "Yes."), ("Gut.", "Good.")]
-    assert reader(write("a.csv", "de,en\nJa.,Yes.\nGut.,Good.\n"), Columns())["train"].texts == expected
-    assert reader(write("b.csv", "EN;DE\nYes.;Ja.\nGood.;Gut.\n"), Columns())["train"].texts == expected
+    first, test = (
+        write("a.csv", "de,en\nJa.,Yes.\nGut.,Good.\n"),
+        write("b.csv", "EN;DE\nYes.;Ja.\nGood.;Gut.\n"),
+    )
+    splits = training_splits(reader, first, test, Columns())
+    assert splits["train"].texts == splits["test"].texts == expected
     assert (
         ParallelReader("2", "1")(write("c.tsv", "Yes.\tJa.\nGood.\tGut.\n"), Columns())["train"].texts
         == expected
@@ -261,11 +267,10 @@ def test_a_wrong_column_names_the_option_to_check(write):
 def test_columns_chosen_by_number_are_remembered(write):
     path = write("a.tsv", "Yes.\tJa.\tby Ann\t1\nGood.\tGut.\tby Bo\t0\nNo.\tNein.\tby Cy\t1\n")
     expected = [("Ja.", "Yes."), ("Gut.", "Good."), ("Nein.", "No.")]
-    translations, pairs = ParallelReader("2", "1"), PairReader(labelled=True)
-    translations(path, Columns())
-    pairs(path, Columns(text=["2,1"], label="4"))
-    for later in ParallelReader(languages=translations.languages), PairReader(True, pairs.usual):
-        assert later(path, Columns())["train"].texts == expected
+    translations = ParallelReader("2", "1")(path, Columns())["train"]
+    pairs = PairReader(labelled=True)(path, Columns(text=["2,1"], label="4"))["train"]
+    for later, first in (ParallelReader(), translations), (PairReader(labelled=True), pairs):
+        assert later(path, Columns(usual=first.columns))["train"].texts == expected
 
 
 @pytest.mark.parametrize("name", ["missing.csv", "missing.de"])

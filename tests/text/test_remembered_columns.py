@@ -135,3 +135,26 @@ def test_pairs_chosen_by_number_are_kept_by_name(train, write_rows, tmp_path):
     assert model.evaluate(write_rows(tmp_path / "b.csv", [row[::-1] for row in rows])) == model.evaluate(
         first
     )
+
+
+@pytest.mark.parametrize("header", [[], [("label", "one", "two")]])
+def test_pairs_are_found_again_where_they_have_moved(train, write_rows, tmp_path, header):
+    rows = [(f"it is {n}", f"so was {n}", ("same", "other")[n % 2]) for n in range(8)]
+    model = train(first := write_rows(tmp_path / "a.csv", rows), "arc-i", **SMALL)
+    later = write_rows(tmp_path / "b.csv", [*header, *((label, *pair) for *pair, label in rows)])
+    assert model.evaluate(later) == model.evaluate(first)
+
+
+def test_words_chosen_by_number_are_kept_by_name(train, write_rows, tmp_path):
+    rows = [(f"dog{n}", "NV"[n % 2], "x") for n in range(8)]
+    first = write_rows(tmp_path / "a.csv", [("word", "part", "tag"), *rows])
+    model = train(first, "collobert-window", text="1", label="2", **SMALL)
+    later = write_rows(tmp_path / "b.csv", [("tag", "word", "part"), *((c, a, b) for a, b, c in rows)])
+    assert model.evaluate(later) == model.evaluate(first)
+
+
+def test_a_number_is_dropped_where_the_files_have_moved(train, bars_folder, write_rows, tmp_path):
+    rows = [(file, file.parent.name) for file in sorted(bars_folder.glob("*/*"))]
+    model = train(write_rows(tmp_path / "a.csv", rows), "mlp", epochs=1)
+    later = write_rows(tmp_path / "b.csv", [row[::-1] for row in rows])
+    assert model.evaluate(later) == model.evaluate(bars_folder)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from striate.data.folders import is_file, user_path
-from striate.data.path_tables import names_image
-from striate.data.samples import Samples, class_name
+from striate.data.images import names_image
+from striate.data.labels import class_name
+from striate.data.samples import Samples
 from striate.errors import StriateError
 
 

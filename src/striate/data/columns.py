@@ -1,14 +1,15 @@
 """Which columns of a table hold the texts and the labels, and which of its rows are filled in."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
-from striate.data.samples import Labels, class_name
+from striate.data.images import names_image
+from striate.data.labels import Labels, class_name
 from striate.data.tables import LIST_SEPARATOR, Row, Table
 from striate.errors import StriateError, listing
 
@@ -24,16 +25,31 @@ TEXT_NAMES = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Columns:
-    """The user's choices, for where a table cannot be read unaided."""
+    """By heading or by number from 1: the columns that the user chose, or that a table was read by."""
 
     path: str | None = None
     label: str | None = None
     sheet: str | None = None
     label_separator: str | None = None
     text: Sequence[str] = ()
-    usual: "Columns | None" = None  # a model's own, for where the user has not chosen and a table has them
+    usual: "Columns | None" = (
+        None  # the training data's, for where the user has not chosen and a table has them
+    )
+
+    @classmethod
+    def of(
+        cls, table: Table, headed: bool, label: int | None, text: Sequence[int] = (), path: int | None = None
+    ) -> Self:
+        """These columns of a table: by heading where that tells them, else by number."""
+
+        def title(column: int) -> str:
+            name = table.header.cell(column)
+            return name if headed and name and chosen(table, name) == [column] else str(column + 1)
+
+        files, labels = (None if column is None else title(column) for column in (path, label))
+        return cls(files, labels, text=tuple(map(title, text)))
 
     def header_names(self) -> list[str]:
         """The names that the header of a table of texts may be known by."""
@@ -43,17 +59,14 @@ class Columns:
             self.usual.header_names() if self.usual else []
         )
 
-    def settled(self, table: Table) -> Self:
-        """With the usual columns in place of choices not made."""
-        usual, texts = self.usual or Columns(), _parts(table, self.usual.text if self.usual else ())
-        # A column's number means little in a table that names its texts, or has them elsewhere.
-        numbered = (
-            _values(table, column) for name in texts if name.isdigit() for column in chosen(table, name)
-        )
-        moved = table.named(TEXT_NAMES) or (
-            any(_is_numeric(cells) or not _mostly_distinct(cells) for cells in numbered)
-            and any(_is_prose(_values(table, column)) for column in _filled_columns(table))
-        )
+    def settled(self, table: Table, headings: Collection[str] = TEXT_NAMES) -> Self:
+        """With the usual columns in place of choices not made.
+
+        A column's number means little in a table that has one of `headings`, or its samples elsewhere.
+        """
+        usual = self.usual or NO_COLUMNS
+        texts = _parts(table, usual.text)
+        moved = table.named(headings) or _has_moved(table, texts, usual.path)
 
         def kept(name: str | None) -> str | None:
             return name if name and (table.named([name]) if moved else chosen(table, name)) else None
@@ -65,18 +78,6 @@ class Columns:
             label=self.label or kept(usual.label),
         )
 
-    def remember(
-        self, table: Table, headed: bool, label: int, text: Sequence[int] = (), path: int | None = None
-    ) -> None:
-        """The first table's columns become the usual ones: by name where that tells them, else by number."""
-
-        def title(column: int) -> str:
-            name = table.header.cell(column)
-            return name if headed and name and chosen(table, name) == [column] else str(column + 1)
-
-        files = None if path is None else title(path)
-        self.usual = self.usual or Columns(files, title(label), text=[*map(title, text)])
-
     def stored(self) -> dict[str, object]:
         """For a model file's header."""
         return {"text": self.text, "label": self.label} | ({"path": self.path} if self.path else {})
@@ -85,6 +86,9 @@ class Columns:
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         path, label = (str(stored.get(key) or "") or None for key in ("path", "label"))
         return cls(path, label, text=tuple(map(str, stored.get("text", ()))))
+
+
+NO_COLUMNS = Columns()
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
@@ -96,9 +100,25 @@ def text_columns(table: Table, names: Sequence[str]) -> list[int]:
     if names:
         return [table.one_of(chosen(table, part), "texts", "--text", part) for part in _parts(table, names)]
     labels = table.named(LABEL_NAMES)
-    others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(_values(table, c))]
-    prose = [column for column in others if _is_prose(_values(table, column))]
+    others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(table.values(c))]
+    prose = [column for column in others if _is_prose(table.values(column))]
     return [table.one_of(table.named(TEXT_NAMES) or prose or others, "texts", "--text")]
+
+
+def pair_columns(table: Table, label: str | None, usual: list[int]) -> list[int]:
+    """The columns of words: the `usual` two, the only two, or those that mostly have several words a cell."""
+    labels = table.named([label] if label else LABEL_NAMES)
+    words = [c for c in table.columns if c not in labels and _mostly(_has_letters, table.values(c))]
+    prose = [column for column in words if _mostly(_is_wordy, table.values(column))]
+    if len(usual) == 2 and all(
+        c in prose or (c in words and _mostly_distinct(table.values(c))) for c in usual
+    ):
+        return usual
+    return words if len(words) == 2 else prose
+
+
+def image_columns(table: Table) -> list[int]:
+    return [column for column in table.columns if any(map(names_image, table.values(column)))]
 
 
 def label_column(table: Table, name: str | None, taken: Collection[int]) -> int:
@@ -107,7 +127,7 @@ def label_column(table: Table, name: str | None, taken: Collection[int]) -> int:
         return table.one_of(chosen(table, name), "labels", "--label", name)
     others = [column for column in _filled_columns(table) if column not in taken]
     named = [column for column in table.named(LABEL_NAMES) if column not in taken]
-    recurring = [column for column in others if not _mostly_distinct(_values(table, column))]
+    recurring = [column for column in others if not _mostly_distinct(table.values(column))]
     return table.one_of(named or recurring or others, "labels", "--label")
 
 
@@ -130,8 +150,8 @@ def has_header(table: Table, header_names: Collection[str], label: int | None) -
     if table.named(header_names) or not table.header.line:
         return True
     if label is not None:
-        return table.header.cell(label) not in _values(table, label)
-    cells = [(table.header.cell(column), _values(table, column)) for column in _filled_columns(table)]
+        return table.header.cell(label) not in table.values(label)
+    cells = [(table.header.cell(column), table.values(column)) for column in _filled_columns(table)]
     if any(cell in below for cell, below in cells):
         return False
     if any(_is_numeric(below) and not _is_numeric([cell]) for cell, below in cells):
@@ -172,6 +192,18 @@ def _labels(cell: str, separator: str | None) -> Labels:
     return tuple(sorted({class_name(item) for item in items} - {""}))
 
 
+def _has_moved(table: Table, texts: Sequence[str], path: str | None) -> bool:
+    """Whether a numbered column lacks the texts or files that the table has in another."""
+
+    def cells(names: Iterable[str]) -> list[list[str]]:
+        return [table.values(column) for name in names if name.isdigit() for column in chosen(table, name)]
+
+    if path:
+        return any(not any(map(names_image, files)) for files in cells([path])) and bool(image_columns(table))
+    misfit = any(_is_numeric(values) or not _mostly_distinct(values) for values in cells(texts))
+    return misfit and any(_is_prose(table.values(column)) for column in _filled_columns(table))
+
+
 def _parts(table: Table, names: Sequence[str]) -> list[str]:
     """Commas separate names, except in the name of a column."""
     return [part for name in names for part in ([name] if table.named([name]) else name.split(","))]
@@ -179,17 +211,17 @@ def _parts(table: Table, names: Sequence[str]) -> list[str]:
 
 def chosen(table: Table, name: str) -> list[int]:
     """A column by its number from 1, or by its name."""
-    numbers = [str(column + 1) for column in range(len(table.header.cells))]
+    numbers = [str(column + 1) for column in table.columns]
     return [numbers.index(name)] if name in numbers else table.named([name])
 
 
 def _filled_columns(table: Table) -> list[int]:
     """The columns with a heading and values. An index column has no heading."""
-    return [column for column, name in enumerate(table.header.cells) if name and _values(table, column)]
+    return [column for column, name in enumerate(table.header.cells) if name and table.values(column)]
 
 
-def _values(table: Table, column: int) -> list[str]:
-    return [cell for row in table.sample if (cell := row.cell(column))]
+def _mostly(holds: Callable[[str], bool], values: list[str]) -> bool:
+    return 2 * sum(map(holds, values)) > len(values)
 
 
 def _mostly_distinct(values: list[str]) -> bool:
@@ -201,9 +233,13 @@ def _is_numeric(values: list[str]) -> bool:
 
 
 def _is_prose(values: list[str]) -> bool:
-    return _mostly_distinct(values) and 2 * sum(map(_is_wordy, values)) > len(values)
+    return _mostly_distinct(values) and _mostly(_is_wordy, values)
 
 
 def _is_wordy(cell: str) -> bool:
     """Whether it has several words, or a script without spaces."""
-    return any(map(str.isalpha, cell)) and (" " in cell or not cell.isascii())
+    return _has_letters(cell) and (" " in cell or not cell.isascii())
+
+
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell))

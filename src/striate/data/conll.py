@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 from pathlib import Path
 
-from striate.data.columns import Columns
+from striate.data.columns import NO_COLUMNS, Columns
 from striate.data.spans import marks_span
 from striate.data.tables import Row
 from striate.data.text_files import read_lines
@@ -37,7 +37,7 @@ def read_columns(path: Path, columns: Columns, tagged: bool) -> Iterator[list[Ro
     indexed = width > 1 + tagged and all(
         row.cells[0] == str(number) for rows in sample for number, row in enumerate(rows, 1)
     )
-    usual, last = columns.usual or Columns(), 3 if indexed and width == 10 else width - 1  # CoNLL-U's UPOS
+    usual, last = columns.usual or NO_COLUMNS, 3 if indexed and width == 10 else width - 1  # CoNLL-U's UPOS
     word = _column(",".join(columns.text), ",".join(usual.text), "--text", width, default=int(indexed))
     tag = _column(columns.label, usual.label, "--label", width, default=last)
     if tagged and word == tag:

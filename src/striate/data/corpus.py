@@ -2,20 +2,18 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.data.folders import contents
-from striate.data.samples import SPLIT_NAMES, SPLITS, Labels, SampleSet
+from striate.data.labels import Labels
+from striate.data.samples import SampleSet
 from striate.data.text_set import digests_of
-from striate.errors import StriateError, listing
+from striate.errors import StriateError
 
 Strings = tuple[str, ...]
 Item = TypeVar("Item")
@@ -66,26 +64,3 @@ def strings(sample: Any, name: str, count: int | None = None) -> Strings:
     if not all(isinstance(item, str) for item in items) or count not in (None, len(items)):
         raise StriateError(f"Sample {name} is not a list of {f'{count} ' if count else ''}strings.")
     return tuple(map(str, items))
-
-
-def split_paths(path: Path) -> dict[str, Path]:
-    """A file is training data. A folder has a file for each split."""
-    if not path.exists():
-        raise StriateError(f"{path} does not exist.")
-    return by_split(path, contents(path)[1]) if path.is_dir() else {"train": path}
-
-
-def by_split(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
-    """The paths that have a split's name in theirs, such as train.txt, en-dev.conllu or test2016."""
-    found: dict[str, list[Path]] = {}
-    for path in paths:
-        for split in {SPLIT_NAMES[w] for w in re.findall("[a-z]+", path.name.lower()) if w in SPLIT_NAMES}:
-            found.setdefault(split, []).append(path)
-    if not found:
-        raise StriateError(f"{folder} has no file with train, val or test in its name. Give the file itself.")
-    for split, named in found.items():
-        if len(named) > 1:
-            raise StriateError(
-                f"{folder} has several files of {split} data: {listing(named)}. Keep one there."
-            )
-    return {split: found[split][0] for split in SPLITS if split in found}

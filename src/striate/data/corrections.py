@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from striate.data.samples import Labels, S, SampleSet, class_name
+from striate.data.labels import Labels, class_name
+from striate.data.samples import S, SampleSet
 from striate.data.tables import read_table
 from striate.errors import StriateError, listing
 from striate.output import printable

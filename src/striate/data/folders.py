@@ -4,7 +4,8 @@ import logging
 import os
 from pathlib import Path
 
-from striate.data.samples import Samples, class_name, in_natural_order
+from striate.data.labels import class_name
+from striate.data.samples import Samples, in_natural_order
 from striate.errors import StriateError, listing
 
 log = logging.getLogger(__name__)

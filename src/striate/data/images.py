@@ -17,6 +17,10 @@ _SUBFILE_TYPE, _REDUCED = 254, 1  # TIFF's mark on a smaller copy of the picture
 _THUMBNAIL_SIDE = 320
 
 
+def names_image(cell: str) -> bool:
+    return Path(cell).suffix.lower() in Image.registered_extensions()
+
+
 def open_image(path: Path) -> Image.Image:
     """Read a file's header. Pillow refuses one of over 179 million pixels here, before decoding it."""
     try:

@@ -8,11 +8,13 @@ from striate.data.arrays import lists_files
 from striate.data.columns import Columns
 from striate.data.folders import contents, is_file, user_path
 from striate.data.game_files import is_sgf
-from striate.data.path_tables import PATH_NAMES, names_image
+from striate.data.images import names_image
+from striate.data.path_tables import PATH_NAMES
 from striate.data.sources import Data
+from striate.data.split_files import split_tables
 from striate.data.tables import TABLE_SUFFIXES, read_table
 from striate.data.text_files import detect_encoding
-from striate.data.text_sources import has_label_lines, split_files
+from striate.data.text_sources import has_label_lines
 from striate.notices import without_notices
 
 _FILES_A_FOLDER, _FILES_A_CLASS, _FILES = 5, 50, 200  # that are looked at
@@ -26,7 +28,7 @@ def holds_text(data: Data, columns: Columns) -> bool:
         return isinstance(next(iter(data[0]), None), str) and not lists_files(data[0])
     path = user_path(data)
     if path.is_dir():
-        if tables := split_files(path):
+        if tables := split_tables(path):
             return holds_text(next(iter(tables.values())), columns)
         some = (islice(_some_files(folder, _DEPTH), _FILES_A_CLASS) for folder in contents(path)[0])
         files = list(islice(chain.from_iterable(some), _FILES))

@@ -1,24 +1,28 @@
 """Tables with two texts in each row, and a label if the task wants one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from striate.data.columns import (
     LABEL_NAMES,
+    NO_COLUMNS,
+    TEXT_NAMES,
     Columns,
     data_rows,
     filled_in,
     has_header,
     label_column,
+    pair_columns,
     text_columns,
 )
-from striate.data.corpus import Corpus, Strings, numbered, split_paths, strings
+from striate.data.corpus import Corpus, Strings, numbered, strings
 from striate.data.folders import is_file, user_path
-from striate.data.samples import class_name
+from striate.data.labels import class_name
 from striate.data.sources import Data
+from striate.data.split_files import read_splits, split_paths
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_inputs import STANDARD_INPUT, read_inputs
 from striate.errors import StriateError, listing
@@ -32,6 +36,7 @@ VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
     **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no"), False),
 }
+_HEADINGS = (*chain.from_iterable(USUAL_PAIRS), *TEXT_NAMES, *LABEL_NAMES)
 NO_LABELS = "none"
 _VERDICT_NAMES = ("match", "is match", "same", "duplicate", "is duplicate", "relevant", "correct", "quality")
 
@@ -58,7 +63,7 @@ class PairTable:
         else:
             named = ([*table.named([first]), *table.named([second])] for first, second in pairs)
             chosen = next((found for found in named if len(found) == 2), list[int]())
-            chosen = chosen or _wordy(table, columns.settled(table).label, numbers)
+            chosen = chosen or pair_columns(table, columns.settled(table, _HEADINGS).label, numbers)
         if len(set(chosen)) != 2 or len(chosen) != 2:
             raise StriateError(
                 f"Cannot tell which two columns of {path} hold the texts. Name them with {option}; "
@@ -66,18 +71,15 @@ class PairTable:
             )
         return cls(table, chosen, names)
 
-    def headings(self, label: int | None = None) -> Strings:
-        """The names of the two columns; none if the first row is a pair itself."""
-        cells = self.pair(self.table.header)
-        sentences = all(cell.endswith(tuple(".!?。")) for cell in cells)
-        return cells if has_header(self.table, self.names, label) and not sentences else ()
+    def is_headed(self, label: int | None = None) -> bool:
+        sentences = all(cell.endswith(tuple(".!?。")) for cell in self.pair(self.table.header))
+        return has_header(self.table, self.names, label) and not sentences
 
-    def titles(self, label: int | None = None) -> Strings:
-        """What to know the two columns by: their names, or else their numbers."""
-        return self.headings(label) or tuple(str(column + 1) for column in self.columns)
+    def titles(self, label: int | None = None) -> Columns:
+        return Columns.of(self.table, self.is_headed(label), label, self.columns)
 
     def rows(self, label: int | None = None) -> Iterator[Row]:
-        return data_rows(self.table, bool(self.headings(label)), self.names)
+        return data_rows(self.table, self.is_headed(label), self.names)
 
     def pair(self, row: Row) -> Strings:
         return tuple(map(row.cell, self.columns))
@@ -96,28 +98,13 @@ def _named(table: Table, names: Sequence[str], option: str) -> list[int]:
         raise StriateError(str(error).replace("Check --text;", f"Check {option};")) from None
 
 
-def _wordy(table: Table, label: str | None, usual: list[int]) -> list[int]:
-    """The columns of words: the `usual` two, the only two, or those that mostly have several words a cell."""
-    labels = table.named([label] if label else LABEL_NAMES)
-    cells = {
-        column: [cell for row in table.sample if (cell := row.cell(column))]
-        for column in range(len(table.header.cells))
-        if column not in labels
-    }
-    words = [c for c, some in cells.items() if 2 * sum(any(map(str.isalpha, x)) for x in some) > len(some)]
-    prose = [c for c in words if 2 * sum(" " in x or not x.isascii() for x in cells[c]) > len(cells[c])]
-    if len(usual) == 2 and set(usual) <= set(words):
-        return usual
-    return words if len(words) == 2 else prose
-
-
 def _verdicts(pairs: PairTable, others: list[int]) -> int | None:
     """The column that says which rows match. Under an unknown heading, 0 and 1 could mean anything."""
     table = pairs.table
-    values = {column: {row.cell(column).casefold() for row in table.sample} - {""} for column in others}
+    values = {column: set(map(str.casefold, table.values(column))) for column in others}
     binary = [column for column in others if len(values[column]) == 2 and values[column] <= VERDICTS.keys()]
     named = [column for column in table.named(_VERDICT_NAMES) if column in others]
-    if len(sure := named or [column for column in binary if not pairs.headings(column)]) == 1:
+    if len(sure := named or [column for column in binary if not pairs.is_headed(column)]) == 1:
         return sure[0]
     if named or binary:
         raise StriateError(
@@ -127,41 +114,28 @@ def _verdicts(pairs: PairTable, others: list[int]) -> int | None:
     return None
 
 
-@dataclass
+@dataclass(frozen=True)
 class PairReader:
-    """Reads splits of pairs. It keeps the first table's columns as `usual`, to find them in the others."""
-
     labelled: bool  # otherwise a table has labels only where it names them
-    usual: Columns = field(default_factory=Columns)
 
     def __call__(self, data: Data, columns: Columns) -> dict[str, Corpus]:
         if isinstance(data, tuple):
             return {"train": self._from_lists(*data)}
-        paths = split_paths(user_path(data))
-        return {split: self._read(path, columns) for split, path in paths.items()}
+        return read_splits(self._read, split_paths(user_path(data)), columns)
 
     def _read(self, path: Path, columns: Columns) -> Corpus:
-        columns = replace(columns, usual=self.usual)
         pairs = PairTable.open(path, columns)
-        unlabelled = not self.labelled and (columns.label or self.usual.label) == NO_LABELS
-        label = None if unlabelled else self._label(pairs, columns.settled(pairs.table).label)
+        unlabelled = not self.labelled and (columns.label or (columns.usual or NO_COLUMNS).label) == NO_LABELS
+        label = None if unlabelled else self._label(pairs, columns.settled(pairs.table, _HEADINGS).label)
         rows = pairs.complete_rows(label)
-        if not self.usual.text:
-            text = pairs.titles(label) if columns.text else pairs.headings(label)
-            by_heading = (
-                columns.label
-                and label is not None
-                and pairs.headings(label)
-                and pairs.table.header.cell(label)
-            )
-            self.usual = Columns(text=text, label=by_heading or columns.label or self.usual.label)
+        titles = replace(pairs.titles(), label=NO_LABELS) if unlabelled else pairs.titles(label)
         labels = None if label is None else [(class_name(row.cell(label)),) for row in rows]
         names = [f"{path.name}:{row.line}" for row in rows]
-        return self._corpus(names, list(map(pairs.pair, rows)), labels)
+        return replace(self._corpus(names, list(map(pairs.pair, rows)), labels), columns=titles)
 
     def _label(self, pairs: PairTable, name: str | None) -> int | None:
         table = pairs.table
-        others = [column for column in range(len(table.header.cells)) if column not in pairs.columns]
+        others = [column for column in table.columns if column not in pairs.columns]
         if self.labelled and not others:
             raise StriateError(f"{table.path} has no labels. If all rows match, use --loss ranking.")
         if not (self.labelled or name or set(table.named(LABEL_NAMES)).intersection(others)):

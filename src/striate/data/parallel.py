@@ -1,16 +1,18 @@
 """Texts with their translations: in two files that match line by line, or in a table."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
 
-from striate.data.columns import Columns, filled_in
-from striate.data.corpus import Corpus, Strings, by_split, numbered, strings
+from striate.data.columns import NO_COLUMNS, Columns, filled_in
+from striate.data.corpus import Corpus, numbered, strings
 from striate.data.folders import contents, user_path
 from striate.data.pairs import USUAL_PAIRS, PairTable
 from striate.data.sources import Data
+from striate.data.split_files import by_split, read_splits
 from striate.data.tables import TABLE_SUFFIXES, Row
 from striate.data.text_files import read_lines
 from striate.errors import StriateError, listing
@@ -20,16 +22,12 @@ log = logging.getLogger(__name__)
 _OPTIONS = "--source and --target"
 
 
-@dataclass
+@dataclass(frozen=True)
 class ParallelReader:
-    """Reads splits of (source, target) texts. `source` and `target` name file suffixes or columns.
-
-    Where the user names none, it takes `languages`: the names in the first data that it read.
-    """
+    """Reads splits of (source, target) texts. `source` and `target` name file suffixes or columns."""
 
     source: str | None = None
     target: str | None = None
-    languages: Strings = ()
 
     def __call__(self, data: Data, columns: Columns) -> dict[str, Corpus]:
         if isinstance(data, tuple):
@@ -41,31 +39,31 @@ class ParallelReader:
         if not path.is_dir():
             return {"train": self._read(path, columns)}
         stems = {file if _is_table(file) else _bare(file).with_suffix("") for file in contents(path)[1]}
-        return {split: self._read(stem, columns) for split, stem in by_split(path, sorted(stems)).items()}
+        return read_splits(self._read, by_split(path, sorted(stems)), columns)
 
     def _read(self, path: Path, columns: Columns) -> Corpus:
         if _is_table(path):
             pairs = self._table(path, columns)
             rows = [Row(row.line, list(pairs.pair(row))) for row in pairs.complete_rows()]
+            titles = pairs.titles()
         else:
-            path, translations = self._files(path)
+            path, translations = self._files(path, (columns.usual or NO_COLUMNS).text)
             rows = _aligned(path, translations)
+            titles = Columns(text=(_language(path), _language(translations)))
         names = [f"{path.name}:{row.line}" for row in rows]
-        return Corpus.of(names, [tuple(row.cells) for row in rows], identity=itemgetter(0))
+        corpus = Corpus.of(names, [tuple(row.cells) for row in rows], identity=itemgetter(0))
+        return replace(corpus, columns=titles)
 
     def _table(self, path: Path, columns: Columns) -> PairTable:
         if bool(self.source) != bool(self.target):
             raise StriateError(f"For a table, give both {_OPTIONS}.")
         chosen = [self.source, self.target] if self.source and self.target else []
-        pairs = PairTable.open(
-            path, replace(columns, text=chosen, usual=Columns(text=self.languages)), _OPTIONS
-        )
-        if not chosen and (titles := pairs.titles()) != self.languages:
+        pairs = PairTable.open(path, replace(columns, text=chosen), _OPTIONS)
+        if not chosen and (titles := pairs.titles().text) != (columns.usual or NO_COLUMNS).text:
             log.info("%s: translating '%s' into '%s'. To choose, give %s.", path, *titles, _OPTIONS)
-        self.languages = self.languages or pairs.titles()
         return pairs
 
-    def _files(self, path: Path) -> tuple[Path, Path]:
+    def _files(self, path: Path, languages: Sequence[str]) -> tuple[Path, Path]:
         """`path` is the source's file, or the name that the two files share."""
         stem = _bare(path).with_suffix("") if path.is_file() else path
         siblings = contents(stem.parent)[1] if stem.parent.is_dir() else []
@@ -77,8 +75,10 @@ class ParallelReader:
             raise StriateError(f"{path} is no table, and no pair of files such as train.de and train.en.")
         source, target = self.source, self.target
         if not source and not target:
-            usual = (pair for pair in (self.languages, *USUAL_PAIRS) if pair and files.keys() >= set(pair))
-            source, target = next(usual, (_bare(path).suffix[1:] if path.is_file() else None, None))
+            usual = (
+                pair for pair in (languages, *USUAL_PAIRS) if len(pair) == 2 and files.keys() >= set(pair)
+            )
+            source, target = next(usual, (_language(path) if path.is_file() else None, None))
         if len(others := [name for name in files if name not in (source, target)]) == 1:
             source, target = source or others[0], target or others[0]
         if source is None or target is None or source == target or not files.keys() >= {source, target}:
@@ -86,7 +86,6 @@ class ParallelReader:
                 f"Cannot tell which two files to translate between. Give their suffixes with {_OPTIONS}; "
                 f"{stem} has: {listing(files)}."
             )
-        self.languages = self.languages or (source, target)
         return files[source], files[target]
 
 
@@ -102,6 +101,10 @@ def _is_table(path: Path) -> bool:
 def _bare(path: Path) -> Path:
     """train.de.txt stands for train.de."""
     return path.with_suffix("") if path.suffix.lower() == ".txt" else path
+
+
+def _language(path: Path) -> str:
+    return _bare(path).suffix[1:]
 
 
 def _aligned(source: Path, target: Path) -> list[Row]:

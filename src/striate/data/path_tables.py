@@ -2,10 +2,17 @@
 
 from pathlib import Path
 
-from PIL import Image
-
-from striate.data.columns import LABEL_NAMES, Columns, chosen, filled_in, read_labels
+from striate.data.columns import (
+    LABEL_NAMES,
+    NO_COLUMNS,
+    Columns,
+    chosen,
+    filled_in,
+    image_columns,
+    read_labels,
+)
 from striate.data.folders import user_path
+from striate.data.images import names_image
 from striate.data.samples import Samples
 from striate.data.tables import Row, Table, read_table
 
@@ -19,11 +26,10 @@ def read_path_table(path: Path, columns: Columns) -> Samples:
     column = table.one_of(
         chosen(table, label) if label else table.named(LABEL_NAMES) or others, "labels", "--label", label
     )
-    columns.remember(table, not names_image(table.header.cell(files)), column, path=files)
-
+    found = Columns.of(table, not names_image(table.header.cell(files)), column, path=files)
     rows, labels, multi_label = read_labels(_rows(table, files), column, columns, path)
     images = [_file(table, row.cell(files)) for row in rows]
-    return Samples([str(image) for image in images], images, labels, multi_label)
+    return Samples([str(image) for image in images], images, labels, multi_label, columns=found)
 
 
 def listed_images(path: Path, columns: Columns) -> list[Path]:
@@ -34,18 +40,12 @@ def listed_images(path: Path, columns: Columns) -> list[Path]:
 
 def _open(path: Path, columns: Columns) -> tuple[Table, int, str | None]:
     """The table, its column of files, and the name of that of labels if one has been chosen."""
-    usual = columns.usual or Columns()
+    usual = columns.usual or NO_COLUMNS
     names = [columns.path, columns.label, usual.path, usual.label]
     names += [*(() if columns.path else PATH_NAMES), *(() if columns.label else LABEL_NAMES)]
     table = read_table(path, [name for name in names if name and not name.isdigit()], columns.sheet)
-    found, settled = _path_columns(table), columns.settled(table)
-    if (
-        not columns.path
-        and (settled.path or "").isdigit()
-        and chosen(table, str(settled.path))[0] not in found
-    ):
-        settled = columns  # laid out otherwise than in training
-    candidates = chosen(table, settled.path) if settled.path else found
+    settled = columns.settled(table, PATH_NAMES)
+    candidates = chosen(table, settled.path) if settled.path else _path_columns(table)
     return table, table.one_of(candidates, "image files", "--path", settled.path), settled.label
 
 
@@ -59,15 +59,6 @@ def _file(table: Table, cell: str) -> Path:
 
 
 def _path_columns(table: Table) -> list[int]:
-    by_name = table.named(PATH_NAMES)
-    by_content = [
-        column
-        for column in range(len(table.header.cells))
-        if any(names_image(row.cell(column)) for row in table.sample)
-    ]
+    by_name, by_content = table.named(PATH_NAMES), image_columns(table)
     by_both = [column for column in by_name if column in by_content]
     return by_both or by_content or by_name
-
-
-def names_image(cell: str) -> bool:
-    return Path(cell).suffix.lower() in Image.registered_extensions()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import compress
@@ -13,7 +12,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Labels = tuple[str, ...]  # one sample's classes
+from striate.data.columns import NO_COLUMNS, Columns
+from striate.data.labels import Labels
 
 # What people call each split, in folder, file and array names.
 SPLITS = ("train", "validation", "test")
@@ -33,6 +33,7 @@ class Samples:
     labels: Sequence[Labels]
     multi_label: bool = False
     mirror_safe: bool = False  # known to keep their labels when mirrored
+    columns: Columns = NO_COLUMNS  # that they were read from
 
 
 Splits = dict[str, Samples]  # under "train", "validation" and "test"
@@ -46,6 +47,7 @@ class SampleSet:
     _: KW_ONLY
     multi_label: bool = False
     unreadable: int = 0
+    columns: Columns = NO_COLUMNS  # that they were read from
 
     def __len__(self) -> int:
         return len(self.names)
@@ -63,11 +65,6 @@ class SampleSet:
 
 
 S = TypeVar("S", bound=SampleSet)
-
-
-def class_name(text: str) -> str:
-    """Give a label one spelling: macOS and Windows store accented letters differently."""
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:

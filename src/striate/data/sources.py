@@ -13,6 +13,7 @@ from striate.data.folders import OTHER_TASKS, contents, read_class_folders, user
 from striate.data.path_tables import read_path_table
 from striate.data.public import PUBLIC_SETS, read_public_set
 from striate.data.samples import SPLIT_NAMES, Samples, Splits
+from striate.data.split_files import Read, following
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError, listing
 
@@ -63,13 +64,19 @@ def open_splits(data: Data, columns: Columns) -> Splits:
 
 
 def training_splits(
-    reader: Callable[[Data, Columns], dict[str, Listed]], data: Data, test: Data | None, columns: Columns
-) -> dict[str, Listed]:
+    reader: Callable[[Data, Columns], dict[str, Read]], data: Data, test: Data | None, columns: Columns
+) -> dict[str, Read]:
     """The splits of a run's data, with `test` in place of its own test split."""
-    splits = reader(data, columns)
+    splits = trainable(reader(data, columns), data)
+    if test is not None:
+        splits["test"] = held_out(reader(test, following(splits["train"], columns)))
+    return splits
+
+
+def trainable(splits: dict[str, Listed], data: Data) -> dict[str, Listed]:
     if "train" not in splits:
         raise StriateError(f"{data} has {' and '.join(splits)} data, but no training data.")
-    return splits if test is None else splits | {"test": held_out(reader(test, columns))}
+    return splits
 
 
 def open_held_out(data: Data, columns: Columns) -> Samples:

@@ -36,6 +36,14 @@ class Table:
     sample: list[Row]  # the first rows below the header
     rows: Iterator[Row]  # all of them, read as they are asked for
 
+    @property
+    def columns(self) -> range:
+        return range(len(self.header.cells))
+
+    def values(self, column: int) -> list[str]:
+        """The sample's cells that are filled in."""
+        return [cell for row in self.sample if (cell := row.cell(column))]
+
     def named(self, names: Collection[str]) -> list[int]:
         """Return the columns that have one of the names, in any letter case."""
         wanted = {_key(name) for name in names}

@@ -3,16 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from striate.data.columns import Columns
 from striate.data.conll import read_columns
-from striate.data.corpus import Corpus, Strings, numbered, split_paths, strings
+from striate.data.corpus import Corpus, Strings, numbered, strings
 from striate.data.folders import user_path
-from striate.data.samples import class_name
+from striate.data.labels import class_name
 from striate.data.sources import Data
 from striate.data.spans import misfit
+from striate.data.split_files import read_splits, split_paths
 from striate.data.tables import Row
 from striate.data.word_tables import WordTable, items
 from striate.errors import StriateError, listing
@@ -25,7 +27,7 @@ def open_tagged(data: Data, columns: Columns) -> dict[str, Corpus]:
     """Read the splits that `data` has. A sample's texts are its words, and its labels their tags."""
     if isinstance(data, tuple):
         return {"train": _from_lists(*map(list, data))}
-    return {split: _read(path, columns) for split, path in split_paths(user_path(data)).items()}
+    return read_splits(_read, split_paths(user_path(data)), columns)
 
 
 def _read(path: Path, columns: Columns) -> Corpus:
@@ -41,7 +43,10 @@ def _read(path: Path, columns: Columns) -> Corpus:
             first_lines.setdefault(row.cells[1], row.line)
     if not names:
         raise StriateError(f"No row of {path} has a word and its tag.")
-    return _corpus(names, texts, labels, {tag: f"{path}, line {line}" for tag, line in first_lines.items()})
+    places = {tag: f"{path}, line {line}" for tag, line in first_lines.items()}
+    # CoNLL's defaults follow each file's shape, so only the user's own numbers are kept.
+    titles = table.titles() if table else Columns(label=columns.label, text=columns.text)
+    return replace(_corpus(names, texts, labels, places), columns=titles)
 
 
 def _table_sentences(source: WordTable) -> Iterator[list[Row]]:

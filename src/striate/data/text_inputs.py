@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from striate.data.columns import Columns, data_rows, has_header, text_columns
+from striate.data.columns import NO_COLUMNS, Columns, data_rows, has_header, text_columns
 from striate.data.folders import files_under, is_file, user_path
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_files import read_lines
@@ -19,7 +19,6 @@ from striate.errors import StriateError, listing
 log = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
-_UNCHOSEN = Columns()
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def is_table(argument: str, columns: Columns) -> bool:
     )
 
 
-def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = _UNCHOSEN) -> Iterator[str]:
+def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = NO_COLUMNS) -> Iterator[str]:
     """The texts in arguments: "-", a table, a file of lines, a folder of files, or a text itself."""
     for argument in arguments:
         name, path = os.fspath(argument), user_path(argument)

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.data.samples import Labels, SampleSet
+from striate.data.labels import Labels
+from striate.data.samples import SampleSet
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from striate.data.columns import (
     read_labels,
     text_columns,
 )
-from striate.data.folders import OTHER_TASKS, contents
-from striate.data.samples import SPLIT_NAMES, SPLITS, Labels, Samples, class_name
+from striate.data.folders import OTHER_TASKS
+from striate.data.labels import Labels, class_name
+from striate.data.samples import Samples
 from striate.data.sources import Data, open_class_folders
+from striate.data.split_files import read_splits, split_tables
 from striate.data.tables import TABLE_SUFFIXES, Row, read_table
 from striate.data.text_files import detect_encoding, read_lines
 from striate.data.text_set import TextSet
@@ -36,19 +39,9 @@ def open_text_splits(data: Data, columns: Columns) -> dict[str, TextSet]:
         raise StriateError(f"{path} does not exist.")
     if not path.is_dir():
         return {"train": _read_file(path, columns)}
-    if files := split_files(path):
-        return {split: _read_file(file, columns) for split, file in files.items()}
+    if files := split_tables(path):
+        return read_splits(_read_file, files, columns)
     return {split: _read_class_files(files, path) for split, files in open_class_folders(path).items()}
-
-
-def split_files(folder: Path) -> dict[str, Path]:
-    """The tables of a folder that has no subfolders, and files such as train.csv and test.csv."""
-    folders, files = contents(folder)
-    named = [f for f in files if f.stem.lower() in SPLIT_NAMES and f.suffix.lower() in TABLE_SUFFIXES]
-    splits = {SPLIT_NAMES[file.stem.lower()]: file for file in named}
-    if len(splits) < len(named) and not folders:
-        raise StriateError(f"{folder} has two files for one split: {listing(named)}. Give one of them.")
-    return {split: splits[split] for split in SPLITS if split in splits and not folders}
 
 
 def has_label_lines(path: Path) -> bool:
@@ -92,11 +85,12 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
     if len(table.header.cells) > len(texts) + 1:
         chosen = listing(map(table.header.cell, texts)), table.header.cell(column)
         log.info("%s: the texts are taken from '%s', and the labels from '%s'.", path, *chosen)
-    columns.remember(table, headed := has_header(table, names, column), column, texts)
+    headed = has_header(table, names, column)
     rows = filled_in(list(data_rows(table, headed, names)), texts, "a text", path)
     rows, labels, multi_label = read_labels(rows, column, columns, path)
     places = [f"{path.name}:{row.line}" for row in rows]
-    return TextSet.of(places, [joined(row, texts) for row in rows], labels, multi_label)
+    samples = TextSet.of(places, [joined(row, texts) for row in rows], labels, multi_label)
+    return replace(samples, columns=Columns.of(table, headed, column, texts))
 
 
 def _read_label_lines(path: Path) -> TextSet:

@@ -17,15 +17,16 @@ from PIL import Image
 from torch import Tensor
 
 from striate.data.arrays import from_arrays
-from striate.data.columns import LABEL_NAMES, Columns, filled_in
-from striate.data.corpus import split_paths
+from striate.data.columns import LABEL_NAMES, NO_COLUMNS, Columns, chosen, filled_in
 from striate.data.folders import user_path
 from striate.data.image_set import DiskArray, ImageSet
-from striate.data.images import open_image, read_image, to_8_bits
-from striate.data.path_tables import PATH_NAMES, names_image
+from striate.data.images import names_image, open_image, read_image, to_8_bits
+from striate.data.labels import class_name
+from striate.data.path_tables import PATH_NAMES
 from striate.data.preprocessing import Preprocessing, to_floats
-from striate.data.samples import Samples, class_name
+from striate.data.samples import Samples
 from striate.data.sources import Data
+from striate.data.split_files import read_splits, split_paths
 from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
 from striate.errors import StriateError, listing
 
@@ -46,6 +47,10 @@ class Views:
     samples: Samples  # each labelled with its object
     angles: NDArray[np.float64]  # (count, 2): azimuth and elevation, in degrees
     masks: Sequence[Path] = ()
+
+    @property
+    def columns(self) -> Columns:
+        return self.samples.columns
 
     def aspect(self) -> float:
         """The first readable picture's width over its height."""
@@ -99,7 +104,7 @@ def open_views(data: Data, columns: Columns) -> dict[str, Views]:
     path = user_path(data)
     if path.is_dir() and not any(file.suffix.lower() in TABLE_SUFFIXES for file in path.iterdir()):
         raise _not_a_table(path)
-    return {split: _read_table(file, columns) for split, file in split_paths(path).items()}
+    return read_splits(_read_table, split_paths(path), columns)
 
 
 def read_mask(path: Path) -> Image.Image:
@@ -134,13 +139,17 @@ def _read_table(path: Path, columns: Columns) -> Views:
         [f"{name} {unit}" for name in names for unit in _UNITS]
         for names in (_AZIMUTH_NAMES, _ELEVATION_NAMES)
     )
-    table = read_table(path, [*file_names, *object_names, *azimuth_names], columns.sheet)
+    usual = columns.usual or NO_COLUMNS
+    names = [*file_names, *object_names, *azimuth_names, *filter(None, (usual.path, usual.label))]
+    table = read_table(path, names, columns.sheet)
+    columns = columns.settled(table, ())
     masks, elevations = table.named(_MASK_NAMES), table.named(elevation_names)
     listed = [column for column, cell in enumerate(table.sample[0].cells) if names_image(cell)]
     listed = [] if columns.path else [column for column in listed if column not in masks]
-    named = table.named(file_names)
+    named = chosen(table, columns.path) if columns.path else table.named(PATH_NAMES)
     files = table.one_of([c for c in named if c in listed] or listed or named, "image files", "--path")
-    objects = table.one_of(_first_named(table, object_names, files), "objects", "--label")
+    labelled = chosen(table, columns.label) if columns.label else _first_named(table, _OBJECT_NAMES, files)
+    objects = table.one_of([column for column in labelled if column != files], "objects", "--label")
     azimuth = table.one_of(_first_named(table, azimuth_names, files), "angles", "the heading azimuth")
     mask = table.one_of(masks, "masks", "the heading mask") if masks else None
     elevation = table.one_of(elevations, "elevations", "the heading elevation") if elevations else None
@@ -165,7 +174,8 @@ def _read_table(path: Path, columns: Columns) -> Views:
 
     angles = [[0.0 if c is None else _degrees(row, c, path) for c in (azimuth, elevation)] for row in rows]
     labels = [(class_name(row.cell(objects)),) for row in rows]
-    samples = Samples([str(file) for file in paths(files)], paths(files), labels)
+    titles = Columns.of(table, True, objects, path=files)
+    samples = Samples([str(file) for file in paths(files)], paths(files), labels, columns=titles)
     return Views(samples, _checked(np.array(angles), path), () if mask is None else paths(mask))
 
 

@@ -56,6 +56,9 @@ class WordTable:
             raise StriateError("The column of tags cannot hold the words. Check --text and --label.")
         return tags
 
+    def titles(self) -> Columns:
+        return Columns.of(self.table, True, self.tag_column(), [self.word_column])
+
     def sentences(self, rows: Iterable[Row]) -> Iterator[list[Row]]:
         """A sentence ends with a row of lists, at an empty row, or before the next sentence's number."""
         words, sentence, current = self.word_column, list[Row](), ""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.annotation import Answering, save_annotated
-from striate.data.columns import Columns, as_list
 from striate.data.corpus import Item, chunks
 from striate.data.folders import is_file, user_path
 from striate.data.text_inputs import TextTable
@@ -23,7 +22,6 @@ from striate.training.task import Forward
 
 Annotator = tuple[TextTable, Answering]
 Built = tuple[nn.Module, str, dict[str, int]]  # a network, its architecture's name and the sizes chosen
-Names = str | Sequence[str] | None
 Output = Callable[[Tensor], Tensor]  # of an ONNX file, from the network's scores
 
 _LARGE_JOB = 4000  # samples to answer for, from which the engine repays its compiling
@@ -40,10 +38,7 @@ class CorpusModel(Model):
         return self.backend(count >= _LARGE_JOB).prepare(self.network.eval())
 
     def header(self) -> dict[str, Any]:
-        return super().header() | {
-            "architecture": {"name": self.architecture, **self.sizes},
-            "columns": self.columns.stored(),
-        }
+        return super().header() | {"architecture": {"name": self.architecture, **self.sizes}}
 
     def _chunks(self, samples: Iterable[Item]) -> Iterator[tuple[list[Item], Forward]]:
         """Some samples at a time, with the network: compiled, and only once, if the first chunk is full."""
@@ -62,14 +57,6 @@ class CorpusModel(Model):
     @abstractmethod
     def _annotator(self, file: Path) -> Annotator | None:
         """The file as a table, and what answers for its rows; None if it is no table."""
-
-    def _columns(self, text: Names = None, label: str | None = None, sheet: str | None = None) -> Columns:
-        return Columns(label=label, sheet=sheet, text=as_list(text), usual=self.columns)
-
-    @staticmethod
-    def _record_of(header: Mapping[str, Any]) -> dict[str, Any]:
-        columns = Columns.from_stored(header["columns"])
-        return {"columns": replace(columns, text=columns.text[:2]), "training": header["training"]}
 
     @classmethod
     def _network_of(cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor], *counts: int) -> Built:

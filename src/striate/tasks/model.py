@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from striate.data.columns import Columns
+from striate.data.columns import NO_COLUMNS, Columns, as_list
 from striate.data.folders import is_file, user_path
 from striate.data.sources import Data
 from striate.data.tables import read_table
@@ -21,6 +21,8 @@ from striate.output import save_table
 from striate.tasks.options import CUSTOM
 from striate.training import model_file
 from striate.training.backend import Backend
+
+Names = str | Sequence[str] | None
 
 
 @dataclass(eq=False)
@@ -37,7 +39,7 @@ class Model(ABC):
     _: KW_ONLY
     training: dict[str, Any] = field(default_factory=dict, repr=False)  # a record, which nothing reads
     results: dict[str, Any] = field(default_factory=dict, repr=False)  # of the run that has just made it
-    columns: Columns = field(default_factory=Columns, repr=False)  # those of the training data
+    columns: Columns = field(default=NO_COLUMNS, repr=False)  # those of the training data
     engine: str | None = None
     device: str = "auto"
     source: str | None = field(default=None, repr=False)  # what `load` finds it by
@@ -90,7 +92,21 @@ class Model(ABC):
         model_file.write_file(model_file.locate(user_path(path)), self.header(), self.network.state_dict())
 
     def header(self) -> dict[str, Any]:
-        return {"task": self.task, "architecture": {"name": self.architecture}, "training": self.training}
+        return {
+            "task": self.task,
+            "architecture": {"name": self.architecture},
+            "training": self.training,
+            "columns": self.columns.stored(),
+        }
+
+    @staticmethod
+    def _fields_of(header: Mapping[str, Any]) -> dict[str, Any]:
+        """Read back what `header` wrote."""
+        return {"training": header["training"], "columns": Columns.from_stored(header.get("columns", {}))}
+
+    def reading(self, text: Names = None, **choices: Any) -> Columns:
+        """How to read a table for this model, given the user's choices."""
+        return Columns(**choices, text=as_list(text), usual=self.columns)
 
     def summary(self) -> dict[str, Any]:
         parameters = sum(parameter.numel() for parameter in self.network.parameters())

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from striate.data.samples import Labels
+from striate.data.labels import Labels
 from striate.errors import StriateError, check_range, listing
 
 MAX_CLASSES = 50_000

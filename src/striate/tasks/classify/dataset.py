@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Generic, Self
 
 from striate.data.corrections import Correction, corrected, named_apart, read_corrections
-from striate.data.samples import Labels, S, in_natural_order
+from striate.data.labels import Labels
+from striate.data.samples import S, in_natural_order
 from striate.data.splits import count_overlap, split_samples
 from striate.errors import listing
 from striate.tasks.classify.classes import Classes

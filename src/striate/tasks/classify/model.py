@@ -16,7 +16,7 @@ from striate.data.sources import Data
 from striate.errors import StriateError, check_range
 from striate.notices import showing_notices
 from striate.tasks.classify.classes import Classes
-from striate.tasks.model import Model
+from striate.tasks.model import Model, Names
 
 if TYPE_CHECKING:
     from striate.tasks.classify.insight.explanations import Explanations
@@ -101,10 +101,9 @@ class Classifier(Model, Generic[S]):
         """What joins a sample's labels."""
         return self.label_separator or ";"
 
-    def reading(self, **choices: Any) -> Columns:
-        """How to read a table for this model, given the user's choices."""
+    def reading(self, text: Names = None, **choices: Any) -> Columns:
         several = self.classes.multi_label and not any(self.separator in name for name in self.classes.names)
-        return Columns(**choices, label_separator=self.separator if several else None, usual=self.columns)
+        return super().reading(text, **choices, label_separator=self.separator if several else None)
 
     def measure(self, samples: S, scorer: Scorer[S] | None = None) -> dict[str, Any]:
         targets, scorer = self.classes.targets(samples.labels), scorer or self.scorer(len(samples))
@@ -124,19 +123,15 @@ class Classifier(Model, Generic[S]):
             "multi_label": self.classes.multi_label,
             "label_separator": self.label_separator,
             "temperature": self.temperature,
-            "columns": self.columns.stored(),
         }
 
     @staticmethod
     def _fields_of(header: Mapping[str, Any]) -> dict[str, Any]:
-        """Read back what `header` wrote."""
         check_range("The temperature", header["temperature"], 0.001, 1000)
-        return {
+        return Model._fields_of(header) | {
             "classes": Classes(tuple(header["classes"]), bool(header["multi_label"])),
             "temperature": header["temperature"],
             "label_separator": str(header["label_separator"] or "") or None,
-            "training": header["training"],
-            "columns": Columns.from_stored(header.get("columns", {})),
         }
 
     def calibrated(self, scores: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from striate.data.samples import class_name
+from striate.data.labels import class_name
 from striate.errors import StriateError, listing
 
 Mixture = str | int | Mapping[str, float]  # an object's name, a sum in words, or each object's weight

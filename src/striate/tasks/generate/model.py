@@ -14,7 +14,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from striate.data.columns import Columns
 from striate.data.sources import Data, held_out
 from striate.data.transformations import TRANSFORMATIONS, requested
 from striate.data.views import ViewSet, open_views
@@ -93,7 +92,8 @@ class ImageGenerator(Model):
     ) -> dict[str, Any]:
         with showing_notices():
             views = ViewSet.of(
-                held_out(open_views(data, Columns(path, label, sheet))), self.scene.preprocessing
+                held_out(open_views(data, self.reading(path=path, label=label, sheet=sheet))),
+                self.scene.preprocessing,
             )
         return self.measure(views, self.backend(len(views) >= _LARGE_JOB).prepare(self.network.eval()))
 
@@ -144,7 +144,7 @@ class ImageGenerator(Model):
         )
         check_range("The network's maps", maps, 1, 4096)
         network = model_file.build_for(tensors, lambda: _build(name, scene, maps))
-        return cls(network.eval(), name, scene, maps, training=header["training"])
+        return cls(network.eval(), name, scene, maps, **cls._fields_of(header))
 
     def _export(self, path: Path) -> None:
         random = torch.Generator().manual_seed(0)

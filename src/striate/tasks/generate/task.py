@@ -64,6 +64,7 @@ class Generate(Task):
 
         torch.manual_seed(options.seed or 0)
         self.model = ImageGenerator.new(name, self.scene, options.maps)
+        self.model.columns = splits["train"].columns
         self.network, self.model.device = self.model.network, job.backend.device
         is_published = isinstance(self.network, PublishedGenerator)
         self.loss_name = "squared" if is_published else "smooth-absolute"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from striate.data.game_files import game_splits
 from striate.data.samples import SampleSet
-from striate.data.sources import training_splits
+from striate.data.sources import held_out, trainable
 from striate.data.splits import count_overlap, split_samples
 from striate.errors import StriateError, listing
 from striate.go.positions import Positions
@@ -53,7 +53,9 @@ class Games:
     """A run's splits. A game's positions, and those of its copies, all lie in one of them."""
 
     def __init__(self, job: Job, side: int | None) -> None:
-        files = training_splits(lambda data, _: game_splits(data), job.data, job.test, job.options.columns)
+        files = trainable(game_splits(job.data), job.data)
+        if job.test is not None:
+            files["test"] = held_out(game_splits(job.test))
         train = GameSet.read(files.pop("train"), side)
         sets = {"train": train} | {name: GameSet.read(files[name], train.records[0].side) for name in files}
         self.skipped, self.overlap = sum(games.unreadable for games in sets.values()), count_overlap(sets)

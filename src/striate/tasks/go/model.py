@@ -159,7 +159,7 @@ class GoModel(Model):
         check_range("The network's maps", maps, 1, 2**16)
         game = Game(int(header["board_size"]), float(header["komi"]))
         network = model_file.build_for(tensors, lambda: cls.new(name, game.side, maps).network).eval()
-        return cls(cast(GoNetwork, network), name, game.side, game.komi, maps, training=header["training"])
+        return cls(cast(GoNetwork, network), name, game.side, game.komi, maps, **cls._fields_of(header))
 
     def example(self, count: int = 2) -> tuple[Tensor, ...]:
         """The positions of a made-up opening."""

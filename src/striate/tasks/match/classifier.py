@@ -18,11 +18,11 @@ from striate.tasks.classify.dataset import Dataset
 from striate.tasks.classify.fit import fit
 from striate.tasks.classify.model import Classifier, Prediction
 from striate.tasks.classify.task import Classify
-from striate.tasks.corpus_model import Names, Output
+from striate.tasks.corpus_model import Output
 from striate.tasks.corpus_task import embedded_network
 from striate.tasks.job import Job
 from striate.tasks.match.matcher import Matcher, Pairs, training_tokens
-from striate.tasks.model import Model
+from striate.tasks.model import Model, Names
 from striate.tasks.plan import Plan
 from striate.training.backend import Backend
 from striate.training.task import Batch, Forward
@@ -70,7 +70,7 @@ class PairClassifier(Matcher, Classifier[Corpus]):
 
     @classmethod
     def from_file(cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        fields = cls._fields_of(header) | cls._record_of(header)
+        fields = cls._fields_of(header)
         return cls(*cls._parts_of(header, tensors, len(fields["classes"].names)), **fields)
 
     def _outputs(self) -> dict[str, Output]:
@@ -105,7 +105,7 @@ def train_classifier(job: Job) -> Model:
     model = PairClassifier(
         *network,
         embeddings.tokenizer,
-        columns=reader.usual,
+        columns=dataset.train.columns,
         classes=dataset.classes,
         device=job.backend.device,
     )

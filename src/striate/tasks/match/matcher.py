@@ -21,7 +21,8 @@ from striate.data.text_inputs import TextTable
 from striate.data.tokenizer import Tokenizer
 from striate.models.arc import MatchingNetwork
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import Annotator, CorpusModel, Names, Output, random_pairs
+from striate.tasks.corpus_model import Annotator, CorpusModel, Output, random_pairs
+from striate.tasks.model import Names
 from striate.training.task import Forward
 
 log = logging.getLogger(__name__)
@@ -59,12 +60,12 @@ class Matcher(CorpusModel):
     ) -> Corpus:
         """The pairs that `evaluate` scores."""
         with showing_notices():
-            return held_out(PairReader(self.labelled, self.columns)(data, self._columns(text, label, sheet)))
+            return held_out(PairReader(self.labelled)(data, self.reading(text, label=label, sheet=sheet)))
 
     def answers(
         self, inputs: Sequence[str], top: int = 1, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
-        asked, shown = tee(read_pair_inputs(inputs, self._columns(text, None, sheet)))
+        asked, shown = tee(read_pair_inputs(inputs, self.reading(text, sheet=sheet)))
         rows = self._answers(asked, top)
         yield "first", "second", *next(rows)
         yield from ((*pair, *row) for row, pair in zip(rows, shown, strict=True))
@@ -74,8 +75,8 @@ class Matcher(CorpusModel):
         """The headings of our own columns, and then each pair's cells."""
 
     def _annotator(self, file: Path, top: int = 1, text: Names = None, sheet: str | None = None) -> Annotator:
-        pairs = PairTable.open(file, self._columns(text, None, sheet))
-        table = TextTable(pairs.table, pairs.columns, bool(pairs.headings()), pairs.names)
+        pairs = PairTable.open(file, self.reading(text, sheet=sheet))
+        table = TextTable(pairs.table, pairs.columns, pairs.is_headed(), pairs.names)
         return table, lambda rows: self._answers(map(pairs.pair, rows), top)
 
     def rate_scales(self) -> dict[nn.Parameter, float]:
@@ -105,7 +106,7 @@ class Matcher(CorpusModel):
 
     def _scored(self, pairs: Pairs) -> Iterator[tuple[list[Strings], Tensor]]:
         if isinstance(pairs, os.PathLike):
-            pairs = read_pair_table(user_path(pairs), self._columns())
+            pairs = read_pair_table(user_path(pairs), self.reading())
         checked = (strings(pair, str(number), 2) for number, pair in enumerate(pairs))
         for chunk, forward in self._chunks(checked):
             yield chunk, self.outputs(chunk, forward)

@@ -10,17 +10,15 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from striate.data.columns import Columns
 from striate.data.corpus import Corpus, Strings
 from striate.data.pairs import PairReader
 from striate.data.sources import Data, training_splits
 from striate.errors import StriateError
-from striate.tasks.corpus_model import Names
 from striate.tasks.corpus_task import CorpusTask, embedded_network
 from striate.tasks.job import Job
 from striate.tasks.match.matcher import Matcher, Pairs, training_tokens
 from striate.tasks.match.rivals import Rivals, matches, rivals_in
-from striate.tasks.model import Model
+from striate.tasks.model import Model, Names
 from striate.tasks.verdicts import counted
 from striate.training.task import Batch, Forward, Metrics
 
@@ -71,7 +69,7 @@ class Ranker(Matcher):
 
     @classmethod
     def from_file(cls, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        return cls(*cls._parts_of(header, tensors, 1), **cls._record_of(header))
+        return cls(*cls._parts_of(header, tensors, 1), **cls._fields_of(header))
 
 
 class Rank(CorpusTask):
@@ -80,7 +78,7 @@ class Rank(CorpusTask):
     model: Ranker
     score_name, loss_name = "val_mean_reciprocal_rank", "ranking"
 
-    def __init__(self, job: Job, splits: Mapping[str, Corpus], columns: Columns) -> None:
+    def __init__(self, job: Job, splits: Mapping[str, Corpus]) -> None:
         super().__init__(job, splits)
         for samples in splits.values():
             rivals_in(samples)  # refuse them before training
@@ -90,7 +88,7 @@ class Rank(CorpusTask):
         self._listed, pairs, self._rivals = self.train, self.train.texts, Rivals(self.train)
         self.train = self.train.subset(np.array(matches(self.train)))
         network, embeddings = embedded_network(job.options, [text for pair in pairs for text in pair], 1)
-        self.model = Ranker(*network, embeddings.tokenizer, columns=columns)
+        self.model = Ranker(*network, embeddings.tokenizer, columns=self.train.columns)
         self.rate_scales = self.model.rate_scales()
         self._tokens, self._rows = training_tokens(self.model, pairs), torch.tensor(self._rivals.rows)
         self.lengths = self._tokens.lengths[self._rows]
@@ -122,4 +120,4 @@ def train_ranker(job: Job) -> Model:
     if job.options.class_weights or job.options.corrections:
         raise StriateError("--class-weights and --corrections do not apply to ranking, which has no classes.")
     reader = PairReader(labelled=False)
-    return Rank(job, training_splits(reader, job.data, job.test, job.options.columns), reader.usual).fit()
+    return Rank(job, training_splits(reader, job.data, job.test, job.options.columns)).fit()

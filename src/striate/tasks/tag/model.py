@@ -23,7 +23,8 @@ from striate.data.word_tables import WordTable
 from striate.models.collobert import MOST_WORDS
 from striate.nn.chains import viterbi
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import Annotator, CorpusModel, Names, Output
+from striate.tasks.corpus_model import Annotator, CorpusModel, Output
+from striate.tasks.model import Names
 from striate.tasks.tag.inputs import Sentence, is_conll, read_sentences, word_table
 from striate.tasks.tag.tags import Tags
 from striate.tasks.tag.words import Features, Splitter
@@ -49,7 +50,7 @@ class Tagger(CorpusModel):
     def stream(self, sentences: Sentences) -> Iterator[list[tuple[str, str]]]:
         """Like `predict`, in bounded memory."""
         if isinstance(sentences, os.PathLike):
-            sentences = read_sentences(sentences, self._columns())
+            sentences = read_sentences(sentences, self.reading())
         elif isinstance(sentences, str):
             sentences = [sentences]
         split = (
@@ -64,13 +65,13 @@ class Tagger(CorpusModel):
         self, inputs: Sequence[str], text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
         yield "sentence", "word", "tag"
-        columns = self._columns(text, None, sheet)
+        columns = self.reading(text, sheet=sheet)
         sentences = chain.from_iterable(read_sentences(argument, columns) for argument in inputs)
         for number, tagged in enumerate(self.stream(sentences), 1):
             yield from ((number, *pair) for pair in tagged or [("", "")])
 
     def _annotator(self, file: Path, text: Names = None, sheet: str | None = None) -> Annotator | None:
-        columns = self._columns(text, None, sheet)
+        columns = self.reading(text, sheet=sheet)
         if source := word_table(file, columns):
             table = TextTable(
                 source.table, [source.word_column], True, source.table.header.cells, spaced=True
@@ -104,7 +105,7 @@ class Tagger(CorpusModel):
         self, data: Data, *, text: Names = None, label: str | None = None, sheet: str | None = None
     ) -> dict[str, Any]:
         with showing_notices():
-            samples = held_out(open_tagged(data, self._columns(text, label, sheet)))
+            samples = held_out(open_tagged(data, self.reading(text, label=label, sheet=sheet)))
         return self.measure(samples, self.forward(len(samples)))
 
     def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:
@@ -139,7 +140,7 @@ class Tagger(CorpusModel):
         tags = Tags(tuple(map(str, header["tags"])), str(header["prefixes"] or "") or None)
         splitter = Splitter(frozenset(header["whole_words"]), bool(header["by_character"]))
         network = cls._network_of(header, tensors, tokenizer.size, len(tags.names))
-        return cls(*network, tokenizer, splitter, tags, **cls._record_of(header))
+        return cls(*network, tokenizer, splitter, tags, **cls._fields_of(header))
 
     def _export(self, path: Path) -> None:
         words = list(islice(self.tokenizer.vocabulary, 40))

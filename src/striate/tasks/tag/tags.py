@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from striate.data.samples import Labels
+from striate.data.labels import Labels
 from striate.data.spans import IOBES, OUTSIDE, find_spans, marks_span, prefixes_of, respell
 from striate.errors import StriateError, check_range, listing
 

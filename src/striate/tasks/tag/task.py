@@ -41,7 +41,7 @@ class Tag(CorpusTask):
         network, embeddings = embedded_network(job.options, list(map(" ".join, sentences)), len(tags.names))
         tokenizer = embeddings.tokenizer
         splitter = Splitter.of([word for words in sentences for word in words])
-        self.model = Tagger(*network, tokenizer, splitter, tags, columns=job.options.columns)
+        self.model = Tagger(*network, tokenizer, splitter, tags, columns=self.train.columns)
         if embeddings.vectors is not None:
             self.rate_scales = {self.model.network.get_parameter("features.words.weight"): _PRETRAINED_RATE}
         self.loss_name = job.options.loss or "sentence"

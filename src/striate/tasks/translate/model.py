@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.batching import Ragged, sorted_batches
-from striate.data.columns import Columns, as_list
+from striate.data.columns import Columns
 from striate.data.corpus import Corpus, chunks
 from striate.data.parallel import ParallelReader
 from striate.data.sources import Data, held_out
@@ -26,7 +26,8 @@ from striate.models.convs2s import POSITIONS
 from striate.nn.beams import Step, beam_search
 from striate.nn.decoding import END, PAD, START, EncoderDecoder, text_losses
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import Annotator, CorpusModel, Names, random_pairs
+from striate.tasks.corpus_model import Annotator, CorpusModel, random_pairs
+from striate.tasks.model import Names
 from striate.tasks.translate.sentences import Cutter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
@@ -96,7 +97,7 @@ class Translator(CorpusModel):
         return table, answering
 
     def _source_columns(self, text: Names, sheet: str | None) -> Columns:
-        return Columns(sheet=sheet, text=as_list(text), usual=Columns(text=self.columns.text[:1]))
+        return replace(self.reading(text, sheet=sheet), usual=Columns(text=self.columns.text[:1]))
 
     def evaluate(
         self,
@@ -108,8 +109,7 @@ class Translator(CorpusModel):
         sheet: str | None = None,
     ) -> dict[str, Any]:
         with showing_notices():
-            reader = ParallelReader(source, target, tuple(self.columns.text))
-            samples = held_out(reader(data, Columns(sheet=sheet)))
+            samples = held_out(ParallelReader(source, target)(data, self.reading(sheet=sheet)))
         return self.measure(samples, beam)
 
     def measure(self, samples: Corpus, beam: int = BEAM) -> dict[str, Any]:
@@ -179,7 +179,7 @@ class Translator(CorpusModel):
             int(header["longest"]),
             header["stretch"],
             None if abbreviations is None else frozenset(abbreviations),
-            **cls._record_of(header),
+            **cls._fields_of(header),
         )
 
     def _export(self, path: Path) -> None:

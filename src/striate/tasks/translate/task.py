@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Generator, Tensor
 
-from striate.data.columns import Columns
-from striate.data.corpus import Corpus, Strings
+from striate.data.corpus import Corpus
 from striate.data.parallel import ParallelReader
 from striate.data.sources import training_splits
 from striate.data.subwords import Subwords
@@ -29,15 +28,14 @@ log = logging.getLogger(__name__)
 
 def train(job: Job) -> Model:
     reader = ParallelReader(job.options.source, job.options.target)
-    splits = training_splits(reader, job.data, job.test, job.options.columns)
-    return Translate(job, splits, reader.languages).fit()
+    return Translate(job, training_splits(reader, job.data, job.test, job.options.columns)).fit()
 
 
 class Translate(CorpusTask):
     model: Translator
     score_name = "val_log_likelihood"
 
-    def __init__(self, job: Job, splits: Mapping[str, Corpus], languages: Strings) -> None:
+    def __init__(self, job: Job, splits: Mapping[str, Corpus]) -> None:
         super().__init__(job, splits)
         size = min(max(24 * math.isqrt(len(self.train)), 512), 16_384)  # more text can teach more tokens
         coders = source, target = [Subwords.learn(self.train.column(side), size) for side in range(2)]
@@ -61,7 +59,7 @@ class Translate(CorpusTask):
             *new_network(job.options, sizes, len(source), len(target)),
             source,
             target,
-            columns=Columns(text=languages),
+            columns=self.train.columns,
             longest=int(lengths[:, 0].max()),
             stretch=float(lengths[:, 1].sum() / lengths[:, 0].sum()),
             abbreviations=abbreviations_in(self.train.column(0)),

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from striate import models
-from striate.data.columns import Columns
 from striate.data.decoding import survey
 from striate.data.image_set import ImageSet
 from striate.data.preprocessing import Preprocessing
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def train(job: Job) -> Classifier[ImageSet]:
     options = job.options
-    splits = training_splits(open_splits, job.data, job.test, columns := options.columns)
+    splits = training_splits(open_splits, job.data, job.test, options.columns)
     source = splits["train"]
     choice = choose_network(options, len(source.names), *survey(source.images))
     classes_of(source.labels, source.multi_label)  # refuse too few or too many before decoding
@@ -47,7 +46,7 @@ def train(job: Job) -> Classifier[ImageSet]:
 
     preprocessing = _preprocessing(choice, dataset.train)
     model = ImageClassifier(
-        network, choice.name, preprocessing, classes=dataset.classes, columns=columns.usual or Columns(),
+        network, choice.name, preprocessing, classes=dataset.classes, columns=source.columns,
         label_separator=options.label_separator, device=job.backend.device,
     )  # fmt: skip
     task = ClassifyImages(model, plan, dataset, job.backend)

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from striate import explain
-from striate.data.columns import Columns
 from striate.data.text_inputs import read_inputs
 from striate.data.text_set import TextSet
 from striate.errors import check_choice
@@ -39,7 +38,7 @@ class TextLens(Lens[TextSet]):
     def from_arguments(
         self, arguments: Sequence[str], text: Sequence[str] = (), sheet: str | None = None
     ) -> Any:
-        return read_inputs(arguments, Columns(text=text, sheet=sheet, usual=self.model.columns))
+        return read_inputs(arguments, self.model.reading(text, sheet=sheet))
 
     def gather(self, inputs: Any, most: int | None) -> TextSet:
         texts = [answer.input for answer in islice(self.model.stream(inputs), most and most + 1)]

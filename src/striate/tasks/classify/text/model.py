@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from striate.data.annotation import save_annotated
 from striate.data.batching import Ragged
-from striate.data.columns import Columns, as_list
 from striate.data.sources import Data, held_out
 from striate.data.tables import Row
 from striate.data.text_inputs import TextTable, is_table, read_inputs
@@ -26,10 +25,10 @@ from striate.notices import showing_notices
 from striate.tasks.classify.model import Classifier, Exported, Prediction
 from striate.tasks.classify.text.scorer import TextScorer, chunks
 from striate.tasks.export import write_onnx
+from striate.tasks.model import Names
 from striate.training import model_file
 
 Texts = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-Names = str | Sequence[str] | None
 
 _BATCH_SIZE = 128
 _MANY = 8000  # texts that repay the engine's start
@@ -59,10 +58,10 @@ class TextClassifier(Classifier[TextSet]):
     def answers(
         self, inputs: Sequence[str], *, top: int = 1, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
-        return self._table(self.stream(read_inputs(inputs, self._columns(text, None, sheet)), top), top)
+        return self._table(self.stream(read_inputs(inputs, self.reading(text, sheet=sheet)), top), top)
 
     def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
-        top, columns = options.get("top", 1), self._columns(options.get("text"), None, options.get("sheet"))
+        top, columns = options.get("top", 1), self.reading(options.get("text"), sheet=options.get("sheet"))
         if len(inputs) != 1 or not is_table(os.fspath(inputs[0]), columns):
             return super()._save_answers(inputs, path, **options)
         table = TextTable.open(Path(inputs[0]).expanduser(), columns)
@@ -77,7 +76,7 @@ class TextClassifier(Classifier[TextSet]):
     ) -> TextSet:
         """The labelled texts that `evaluate` scores."""
         with showing_notices():
-            return held_out(open_text_splits(data, self._columns(text, label, sheet)))
+            return held_out(open_text_splits(data, self.reading(text, label=label, sheet=sheet)))
 
     def evaluate(
         self, data: Data, *, text: Names = None, label: str | None = None, sheet: str | None = None
@@ -94,9 +93,6 @@ class TextClassifier(Classifier[TextSet]):
         forward = backend.prepare(self.network.eval())
         return TextScorer(self.network, forward, backend, self.encode, _BATCH_SIZE, len(self.classes.names))
 
-    def _columns(self, text: Names, label: str | None, sheet: str | None) -> Columns:
-        return self.reading(text=as_list(text), label=label, sheet=sheet)
-
     def _scored(self, inputs: Texts) -> Iterator[tuple[list[str], Tensor]]:
         scorer = None
         for texts in chunks(self._texts(inputs), len(self.classes.names)):
@@ -108,7 +104,7 @@ class TextClassifier(Classifier[TextSet]):
             if isinstance(item, str):
                 yield item
             elif isinstance(item, os.PathLike):
-                yield from read_inputs([item], self._columns(None, None, None))
+                yield from read_inputs([item], self.reading())
             else:
                 raise StriateError(f"This model classifies texts, and was given a {type(item).__name__}.")
 

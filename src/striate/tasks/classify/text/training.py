@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from striate.data.columns import Columns
 from striate.data.embeddings import RANDOM, Embeddings, choose_embeddings
 from striate.data.sources import training_splits
 from striate.data.text_set import TextSet
@@ -47,9 +46,7 @@ def train(job: Job) -> Classifier[TextSet]:
     settings, source = _given_settings(options, name), _source(options, name)
     if resumed := job.run.checkpoint.tensors.get("network"):
         settings |= earlier_settings(name, resumed)
-    dataset = Dataset.split(
-        training_splits(open_text_splits, job.data, job.test, columns := options.columns), options
-    )
+    dataset = Dataset.split(training_splits(open_text_splits, job.data, job.test, options.columns), options)
     texts = dataset.train.texts
     log.info("Texts: %s.", dataset)
 
@@ -77,7 +74,7 @@ def train(job: Job) -> Classifier[TextSet]:
         settings["dimension"] = embeddings.vectors.shape[1]
     model = TextClassifier(
         _network(architecture, embeddings, len(dataset.classes.names), settings),
-        name, embeddings.tokenizer, settings, max_length, columns=columns.usual or Columns(),
+        name, embeddings.tokenizer, settings, max_length, columns=dataset.train.columns,
         classes=dataset.classes, label_separator=options.label_separator, device=job.backend.device,
     )  # fmt: skip
     task = ClassifyTexts(model, plan, dataset, job.backend)
