@@ -16,6 +16,7 @@ from striate import StriateError
 from striate.data import public
 from striate.data.columns import Columns
 from striate.data.image_set import ImageSet
+from striate.data.kinds import holds_text
 from striate.data.preprocessing import Preprocessing
 from striate.data.sources import open_held_out, open_splits
 
@@ -87,9 +88,23 @@ def test_stray_files_beside_class_folders_are_pointed_out(write_bars, tmp_path, 
     assert "embeddings.npy" in caplog.text and "labels.csv, give it as the data" in caplog.text
 
 
-def test_a_column_named_for_a_folder_is_pointed_out(bars_folder, caplog):
-    open_splits(bars_folder, Columns(label="kind"))
-    assert "do not apply" in caplog.text
+@pytest.mark.parametrize("inner", ["", "images"])
+def test_a_folder_of_split_tables_of_paths(write_bars, tmp_path, inner):
+    files = [file.relative_to(tmp_path) for file in sorted(write_bars(tmp_path / inner, (3, 3)).glob("*/*"))]
+    for name, some in (("train", files[:4]), ("test", files[4:])):
+        rows = (f"{file},{'xy'[n % 2]}\n" for n, file in enumerate(some))
+        (tmp_path / f"{name}.csv").write_text("file,kind\n" + "".join(rows))
+    assert not holds_text(tmp_path, Columns())
+    assert {name: (some.images, some.labels) for name, some in splits(tmp_path).items()} == {
+        "train": ([tmp_path / file for file in files[:4]], [("x",), ("y",)] * 2),
+        "test": ([tmp_path / file for file in files[4:]], [("x",), ("y",)]),
+    }
+
+
+@pytest.mark.parametrize("table", ["", "file,kind\n0.png,x\n1.png,y\n", "file\nacross/0.png\ndown/1.png\n"])
+def test_class_folders_count_beside_a_table_that_does_not_label_them(write_bars, tmp_path, table):
+    (write_bars(tmp_path, (1, 1)) / "train.csv").write_text(table)
+    assert splits(tmp_path)["train"].labels == [("across",), ("down",)]
 
 
 def test_a_class_may_be_called_train(write_bars, tmp_path):

@@ -5,6 +5,7 @@ import json
 import string
 from random import Random
 
+import openpyxl
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -42,6 +43,20 @@ def write_rows():
     def write(path, rows, encoding="utf-8", **dialect):
         with path.open("w", encoding=encoding, newline="") as file:
             csv.writer(file, **dialect).writerows(rows)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def write_workbook():
+    def write(path, **sheets):
+        book = openpyxl.Workbook(write_only=True)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        book.save(path)
         return path
 
     return write

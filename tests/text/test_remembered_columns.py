@@ -158,3 +158,32 @@ def test_a_number_is_dropped_where_the_files_have_moved(train, bars_folder, writ
     model = train(write_rows(tmp_path / "a.csv", rows), "mlp", epochs=1)
     later = write_rows(tmp_path / "b.csv", [row[::-1] for row in rows])
     assert model.evaluate(later) == model.evaluate(bars_folder)
+
+
+@pytest.mark.parametrize(("name", "texts"), [("kim-rand", 1), ("arc-i", 2)])
+def test_a_first_row_with_a_known_class_is_scored(train, write_rows, tmp_path, name, texts):
+    rows = [(*[f"it is {n}", f"so was {n}"][:texts], "abc"[n % 3]) for n in range(12)]
+    first, later = write_rows(tmp_path / "a.csv", rows), write_rows(tmp_path / "b.csv", rows[:3])
+    model = train(first, name, test=later, **SMALL)
+    assert model.results["count"] == model.evaluate(later)["count"] == 3
+
+
+@pytest.mark.parametrize(("trained", "later"), [("{}", "{}.0"), ("{}.0", "{}")])
+def test_a_whole_number_is_one_class_with_or_without_a_point(train, write_rows, tmp_path, trained, later):
+    first, test = (
+        write_rows(tmp_path / name, [(f"it is {n}", form.format(n % 3)) for n in range(count)])
+        for name, form, count in (("a.csv", trained, 12), ("b.csv", later, 3))
+    )
+    model = train(first, "kim-rand", test=test, **SMALL)
+    for results in model.results, model.evaluate(test):
+        counts = {name: figures["count"] for name, figures in results["per_class"].items()}
+        assert counts == {trained.format(n): 1 for n in range(3)}
+
+
+def test_numbers_that_training_tells_apart_stay_apart(train, capsys):
+    labels = ["1", "1.0", "2", "3.10"] * 3
+    model = train(([f"version {n}" for n in range(12)], labels), "kim-rand", **SMALL)
+    assert "separate classes: 1, 1.0" in capsys.readouterr().err
+    assert model.classes.targets([("1",), ("1.0",), ("2.0",)]).tolist() == [0, 1, 2]
+    with pytest.raises(StriateError, match=r"not in the training data: 02, 1\.00, 3\.1\."):
+        model.classes.targets([("1.00",), ("02",), ("3.1",)])

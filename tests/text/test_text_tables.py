@@ -1,6 +1,5 @@
 import json
 
-import openpyxl
 import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
@@ -29,16 +28,6 @@ def read(path, **columns):
     return [(text, *labels) for text, labels in zip(texts.texts, texts.labels, strict=True)]
 
 
-def write_workbook(path, **sheets):
-    book = openpyxl.Workbook(write_only=True)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return path
-
-
 @pytest.mark.parametrize("delimiter", ",;\t|")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_cells_stay_as_typed_with_any_separator_and_encoding(tmp_path, write_rows, delimiter, encoding):
@@ -64,7 +53,7 @@ def test_chinese_as_windows_saves_it(tmp_path, write_rows, reviews, encoding):
     ids=["letter case", "title", "padded title", "empty rows", "repeated header", "index"],
 )
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
-def test_an_untidy_table_gives_the_clean_ones_rows(tmp_path, write_rows, rows, suffix):
+def test_an_untidy_table_gives_the_clean_ones_rows(tmp_path, write_rows, write_workbook, rows, suffix):
     path = tmp_path / f"t.{suffix}"
     assert read(write_rows(path, rows) if suffix == "csv" else write_workbook(path, data=rows)) == ROWS
 
@@ -156,12 +145,17 @@ def test_columns_are_told_by_content_and_the_choice_is_shown(tmp_path, write_row
     assert read(write_rows(tmp_path / "headless.csv", rows)) == expected
 
 
+def test_a_class_with_a_headings_name_makes_no_header(tmp_path, write_rows):
+    rows = [(f"It came {n} days late", ("question", "praise")[n % 2]) for n in range(8)]
+    assert read(write_rows(tmp_path / "t.csv", rows)) == rows
+
+
 def test_a_models_column_numbers_yield_to_a_header(tmp_path, write_rows):
     path = write_rows(tmp_path / "t.csv", [HEADER, *ROWS])
     assert read(path, usual=Columns(label="1", text=["2"])) == ROWS
 
 
-def test_sheets(tmp_path):
+def test_sheets(tmp_path, write_workbook):
     notes, rows = [("Made by",), ("the survey",)], [HEADER, ("good", 1), ("bad", 2.0)]
     assert read(write_workbook(tmp_path / "a.xlsx", notes=notes, data=rows)) == [("good", "1"), ("bad", "2")]
     path = write_workbook(tmp_path / "b.xlsx", May=rows, June=[HEADER, *ROWS])

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any, Self
 
 from striate.data.images import names_image
-from striate.data.labels import Labels, class_name
+from striate.data.labels import Labels, class_name, without_point
 from striate.data.tables import LIST_SEPARATOR, Row, Table
 from striate.errors import StriateError, listing
 
@@ -34,9 +34,8 @@ class Columns:
     sheet: str | None = None
     label_separator: str | None = None
     text: Sequence[str] = ()
-    usual: "Columns | None" = (
-        None  # the training data's, for where the user has not chosen and a table has them
-    )
+    usual: "Columns | None" = None  # the training data's, for where the user has not chosen
+    classes: Collection[str] = ()  # the training data's
 
     @classmethod
     def of(
@@ -66,7 +65,7 @@ class Columns:
         """
         usual = self.usual or NO_COLUMNS
         texts = _parts(table, usual.text)
-        moved = table.named(headings) or _has_moved(table, texts, usual.path)
+        moved = _headed(table, headings) or _has_moved(table, texts, usual.path)
 
         def kept(name: str | None) -> str | None:
             return name if name and (table.named([name]) if moved else chosen(table, name)) else None
@@ -77,6 +76,11 @@ class Columns:
             text=self.text or (usual.text if all(map(kept, texts)) else ()),
             label=self.label or kept(usual.label),
         )
+
+    def is_label(self, cell: str) -> bool:
+        """Whether a cell holds classes that are known."""
+        names = set(map(without_point, _labels(cell, self.label_separator)))
+        return bool(names) and names <= set(map(without_point, self.classes))
 
     def stored(self) -> dict[str, object]:
         """For a model file's header."""
@@ -102,7 +106,7 @@ def text_columns(table: Table, names: Sequence[str]) -> list[int]:
     labels = table.named(LABEL_NAMES)
     others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(table.values(c))]
     prose = [column for column in others if _is_prose(table.values(column))]
-    return [table.one_of(table.named(TEXT_NAMES) or prose or others, "texts", "--text")]
+    return [table.one_of(_headed(table, TEXT_NAMES) or prose or others, "texts", "--text")]
 
 
 def pair_columns(table: Table, label: str | None, usual: list[int]) -> list[int]:
@@ -145,12 +149,12 @@ def data_rows(table: Table, headed: bool, header_names: Collection[str]) -> Iter
     return table.rows
 
 
-def has_header(table: Table, header_names: Collection[str], label: int | None) -> bool:
-    """A first row is data if it has no expected name, but a label that recurs or a cell like those below."""
-    if table.named(header_names) or not table.header.line:
+def has_header(table: Table, header_names: Collection[str], label: int | None, columns: Columns) -> bool:
+    """A first row is data if it has no expected name, but a known label or a cell like those below."""
+    if _headed(table, header_names) or not table.header.line:
         return True
     if label is not None:
-        return table.header.cell(label) not in table.values(label)
+        return not ((cell := table.header.cell(label)) in table.values(label) or columns.is_label(cell))
     cells = [(table.header.cell(column), table.values(column)) for column in _filled_columns(table)]
     if any(cell in below for cell, below in cells):
         return False
@@ -190,6 +194,16 @@ def read_labels(
 def _labels(cell: str, separator: str | None) -> Labels:
     items = cell.replace(separator or LIST_SEPARATOR, LIST_SEPARATOR).split(LIST_SEPARATOR)
     return tuple(sorted({class_name(item) for item in items} - {""}))
+
+
+def _headed(table: Table, names: Collection[str]) -> list[int]:
+    """The columns with one of the names, but for one where that is a class: "question", or "review"."""
+
+    def is_class(column: int) -> bool:
+        below = [row.cell(column) for row in table.sample if row.cells != table.header.cells]
+        return table.header.cell(column) in below and not _mostly_distinct(below)
+
+    return [column for column in table.named(names) if not is_class(column)]
 
 
 def _has_moved(table: Table, texts: Sequence[str], path: str | None) -> bool:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from striate.data.labels import class_name
-from striate.data.samples import Samples, in_natural_order
+from striate.data.samples import SPLIT_NAMES, Samples, in_natural_order
 from striate.errors import StriateError, listing
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,11 @@ def files_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     folders, files = contents(folder)
     deeper = [file for inner in folders for file in files_under(inner, (*above, real))]
     return _without_companions(files) + deeper
+
+
+def split_folders(folders: list[Path]) -> list[Path]:
+    """A split holds class folders. A folder "train" beside "bus" and "car" holds pictures of trains."""
+    return [folder for folder in folders if folder.name.lower() in SPLIT_NAMES and contents(folder)[0]]
 
 
 def read_class_folders(root: Path) -> Samples:

@@ -28,7 +28,7 @@ def holds_text(data: Data, columns: Columns) -> bool:
         return isinstance(next(iter(data[0]), None), str) and not lists_files(data[0])
     path = user_path(data)
     if path.is_dir():
-        if tables := split_tables(path):
+        if tables := split_tables(path, columns):
             return holds_text(next(iter(tables.values())), columns)
         some = (islice(_some_files(folder, _DEPTH), _FILES_A_CLASS) for folder in contents(path)[0])
         files = list(islice(chain.from_iterable(some), _FILES))

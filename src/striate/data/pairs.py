@@ -46,6 +46,7 @@ class PairTable:
     table: Table
     columns: list[int]
     names: list[str]  # that its header may be known by
+    choices: Columns
 
     @classmethod
     def open(cls, path: Path, columns: Columns, option: str = "--text A,B") -> Self:
@@ -69,11 +70,11 @@ class PairTable:
                 f"Cannot tell which two columns of {path} hold the texts. Name them with {option}; "
                 f"the columns are: {listing(filter(None, table.header.cells), 30)}."
             )
-        return cls(table, chosen, names)
+        return cls(table, chosen, names, columns)
 
     def is_headed(self, label: int | None = None) -> bool:
         sentences = all(cell.endswith(tuple(".!?。")) for cell in self.pair(self.table.header))
-        return has_header(self.table, self.names, label) and not sentences
+        return has_header(self.table, self.names, label, self.choices) and not sentences
 
     def titles(self, label: int | None = None) -> Columns:
         return Columns.of(self.table, self.is_headed(label), label, self.columns)

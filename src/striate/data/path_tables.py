@@ -1,5 +1,6 @@
 """Tables that list image files and their labels."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from striate.data.columns import (
@@ -11,10 +12,12 @@ from striate.data.columns import (
     image_columns,
     read_labels,
 )
-from striate.data.folders import user_path
+from striate.data.folders import is_file, user_path
 from striate.data.images import names_image
 from striate.data.samples import Samples
 from striate.data.tables import Row, Table, read_table
+from striate.errors import StriateError
+from striate.notices import without_notices
 
 PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image path", "image file", "img", "photo")
 
@@ -36,6 +39,14 @@ def listed_images(path: Path, columns: Columns) -> list[Path]:
     """The files in a table, which needs no labels."""
     table, files, _ = _open(path, columns)
     return [_file(table, row.cell(files)) for row in _rows(table, files)]
+
+
+def labels_files(path: Path, columns: Columns) -> bool:
+    """Whether a table lists image files that exist, and something beside them."""
+    with suppress(StriateError), without_notices():
+        table, files, _ = _open(path, columns)
+        return len(table.columns) > 1 and any(is_file(_file(table, cell)) for cell in table.values(files))
+    return False
 
 
 def _open(path: Path, columns: Columns) -> tuple[Table, int, str | None]:

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from striate.data.array_files import read_array_folder, read_npz
 from striate.data.arrays import from_arrays
 from striate.data.columns import Columns
-from striate.data.folders import OTHER_TASKS, contents, read_class_folders, user_path
+from striate.data.folders import OTHER_TASKS, contents, read_class_folders, split_folders, user_path
 from striate.data.path_tables import read_path_table
 from striate.data.public import PUBLIC_SETS, read_public_set
 from striate.data.samples import SPLIT_NAMES, Samples, Splits
-from striate.data.split_files import Read, following
+from striate.data.split_files import Read, following, read_splits, split_tables
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError, listing
 
@@ -44,8 +44,8 @@ def open_splits(data: Data, columns: Columns) -> Splits:
         return {"train": from_arrays(*data)}
     path = user_path(data)
     if path.is_dir():
-        if columns.path or columns.label or columns.sheet:
-            log.warning("%s is a folder, so --path, --label and --sheet do not apply to it.", path)
+        if tables := split_tables(path, columns):
+            return read_splits(read_path_table, tables, columns)
         return read_array_folder(path, contents(path)[1]) or open_class_folders(path)
     if data in PUBLIC_SETS:
         return read_public_set(str(data))
@@ -99,12 +99,11 @@ def open_class_folders(root: Path) -> Splits:
         log.warning(
             "The labels are taken from folder names. To use those in %s, give it as the data.", tables[0]
         )
-    named = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
-    # A split holds class folders. A folder "train" beside "bus" and "car" holds pictures of trains.
-    labelled = [folder for folder in named if contents(folder)[0]]
-    if not labelled:
-        if len(folders) > 1 and folders == named:
-            raise StriateError(f"{named[0]} has no class folders. Put each class's files in one of its own.")
+    if not (labelled := split_folders(folders)):
+        if len(folders) > 1 and all(folder.name.lower() in SPLIT_NAMES for folder in folders):
+            raise StriateError(
+                f"{folders[0]} has no class folders. Put each class's files in one of its own."
+            )
         return {"train": read_class_folders(root)}
     for folder in labelled:
         if (split := SPLIT_NAMES[folder.name.lower()]) in splits:

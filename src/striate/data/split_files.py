@@ -1,13 +1,16 @@
 """Data with a file for each split, all of which are read as the training file is."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from striate.data.columns import Columns
-from striate.data.folders import contents
+from striate.data.folders import contents, split_folders
+from striate.data.labels import Labels
+from striate.data.path_tables import labels_files
 from striate.data.samples import SPLIT_NAMES, SPLITS
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError, listing
@@ -16,6 +19,9 @@ from striate.errors import StriateError, listing
 class Split(Protocol):
     @property
     def columns(self) -> Columns: ...
+
+    @property
+    def labels(self) -> Sequence[Labels]: ...
 
 
 Read = TypeVar("Read", bound=Split)
@@ -32,18 +38,25 @@ def read_splits(
 
 
 def following(first: Split, columns: Columns) -> Columns:
-    """For data read after `first`, whose columns become the usual ones unless a model has its own."""
-    return columns if columns.usual else replace(columns, usual=first.columns)
+    """For data read after `first`, whose columns and classes count unless a model has its own."""
+    if columns.usual:
+        return columns
+    return replace(columns, usual=first.columns, classes=set(chain.from_iterable(first.labels)))
 
 
-def split_tables(folder: Path) -> dict[str, Path]:
-    """The tables of a folder that has no subfolders, and files such as train.csv and test.csv."""
+def split_tables(folder: Path, columns: Columns) -> dict[str, Path]:
+    """A folder's train.csv, test.csv and the like. Beside subfolders, they must list the images in those."""
     folders, files = contents(folder)
-    named = [f for f in files if f.stem.lower() in SPLIT_NAMES and f.suffix.lower() in TABLE_SUFFIXES]
+    suffixes = set(TABLE_SUFFIXES) - ({".txt"} if folders else set())
+    named = [file for file in files if file.stem.lower() in SPLIT_NAMES and file.suffix.lower() in suffixes]
     splits = {SPLIT_NAMES[file.stem.lower()]: file for file in named}
-    if len(splits) < len(named) and not folders:
+    if folders and (
+        split_folders(folders) or not ("train" in splits and labels_files(splits["train"], columns))
+    ):
+        return {}
+    if len(splits) < len(named):
         raise StriateError(f"{folder} has two files for one split: {listing(named)}. Give one of them.")
-    return {split: splits[split] for split in SPLITS if split in splits and not folders}
+    return {split: splits[split] for split in SPLITS if split in splits}
 
 
 def split_paths(path: Path) -> dict[str, Path]:
@@ -53,11 +66,15 @@ def split_paths(path: Path) -> dict[str, Path]:
     return by_split(path, contents(path)[1]) if path.is_dir() else {"train": path}
 
 
+def splits_named(path: Path) -> set[str]:
+    """The splits in a name such as train.txt, en-dev.conllu or test2016."""
+    return {SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.name.lower()) if word in SPLIT_NAMES}
+
+
 def by_split(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
-    """The paths that have a split's name in theirs, such as train.txt, en-dev.conllu or test2016."""
     found: dict[str, list[Path]] = {}
     for path in paths:
-        for split in {SPLIT_NAMES[w] for w in re.findall("[a-z]+", path.name.lower()) if w in SPLIT_NAMES}:
+        for split in splits_named(path):
             found.setdefault(split, []).append(path)
     if not found:
         raise StriateError(f"{folder} has no file with train, val or test in its name. Give the file itself.")

@@ -85,11 +85,15 @@ def read_parquet(path: Path) -> Iterator[Iterable[object]]:
         raise StriateError(f"{path} is not a readable Parquet file: {error}") from None
 
 
-def open_workbook(path: Path) -> Any:
+def visible_sheets(book: Any) -> dict[str, Any]:
+    return {page.title: page for page in book.worksheets if page.sheet_state == "visible"}
+
+
+def open_workbook(path: Path, read_only: bool = False) -> Any:
     """The workbook, with each formula's last value in its place."""
     import openpyxl
 
     try:
-        return openpyxl.load_workbook(path, data_only=True)
+        return openpyxl.load_workbook(path, read_only, data_only=True)
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise StriateError(f"{path} is not a readable xlsx workbook.") from None

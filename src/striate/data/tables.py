@@ -8,7 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from striate.data.table_formats import open_workbook, read_json_lines, read_parquet, read_separated
+from striate.data.table_formats import (
+    open_workbook,
+    read_json_lines,
+    read_parquet,
+    read_separated,
+    visible_sheets,
+)
 from striate.data.text_files import TextFile
 from striate.errors import StriateError, listing
 
@@ -112,16 +118,21 @@ def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -
 
 
 def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str, list[tuple[object, ...]]]:
-    book = open_workbook(path)
-    sheets = {page.title: list(page.values) for page in book.worksheets if page.sheet_state == "visible"}
+    sheets = {name: list(page.values) for name, page in visible_sheets(open_workbook(path)).items()}
     filled = [name for name, rows in sheets.items() if len(rows) > 1]
     headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:_HEADER_ROWS])]
-    chosen = [name for name in sheets if name == sheet] if sheet else headed or filled or list(sheets)[:1]
-    if sheet and not chosen:
-        raise StriateError(f"{path} has no sheet called '{sheet}'. Check --sheet; it has: {listing(sheets)}.")
+    chosen = [sheet] if sheet and sheet in sheets else headed or filled or list(sheets)[:1]
+    if len(chosen) != 1 and sheet:
+        raise no_such_sheet(path, sheet, sheets)
     if len(chosen) != 1:
         raise StriateError(f"Choose a sheet of {path} with --sheet: {listing(sheets)}.")
+    if sheet and sheet not in sheets:  # it is another input's
+        log.info("%s has no sheet called '%s', so '%s' is read.", path, sheet, chosen[0])
     return chosen[0], sheets[chosen[0]]
+
+
+def no_such_sheet(path: Path, sheet: str, sheets: Iterable[str]) -> StriateError:
+    return StriateError(f"{path} has no sheet called '{sheet}'. Check --sheet; it has: {listing(sheets)}.")
 
 
 def _text(value: object) -> str:

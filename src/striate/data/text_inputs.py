@@ -34,7 +34,10 @@ class TextTable:
     @classmethod
     def open(cls, path: Path, columns: Columns) -> Self:
         table = read_table(path, names := columns.header_names(), columns.sheet)
-        chosen, headed = text_columns(table, columns.settled(table).text), has_header(table, names, None)
+        chosen, headed = (
+            text_columns(table, columns.settled(table).text),
+            has_header(table, names, None, columns),
+        )
         if headed and not columns.text and len(table.header.cells) > len(chosen):
             log.info("%s: the texts are taken from '%s'.", path, listing(map(table.header.cell, chosen)))
         return cls(table, chosen, headed, names)

@@ -39,7 +39,7 @@ def open_text_splits(data: Data, columns: Columns) -> dict[str, TextSet]:
         raise StriateError(f"{path} does not exist.")
     if not path.is_dir():
         return {"train": _read_file(path, columns)}
-    if files := split_tables(path):
+    if files := split_tables(path, columns):
         return read_splits(_read_file, files, columns)
     return {split: _read_class_files(files, path) for split, files in open_class_folders(path).items()}
 
@@ -85,7 +85,7 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
     if len(table.header.cells) > len(texts) + 1:
         chosen = listing(map(table.header.cell, texts)), table.header.cell(column)
         log.info("%s: the texts are taken from '%s', and the labels from '%s'.", path, *chosen)
-    headed = has_header(table, names, column)
+    headed = has_header(table, names, column, columns)
     rows = filled_in(list(data_rows(table, headed, names)), texts, "a text", path)
     rows, labels, multi_label = read_labels(rows, column, columns, path)
     places = [f"{path.name}:{row.line}" for row in rows]

@@ -21,7 +21,7 @@ from striate.data.columns import LABEL_NAMES, NO_COLUMNS, Columns, chosen, fille
 from striate.data.folders import user_path
 from striate.data.image_set import DiskArray, ImageSet
 from striate.data.images import names_image, open_image, read_image, to_8_bits
-from striate.data.labels import class_name
+from striate.data.labels import Labels, class_name
 from striate.data.path_tables import PATH_NAMES
 from striate.data.preprocessing import Preprocessing, to_floats
 from striate.data.samples import Samples
@@ -51,6 +51,10 @@ class Views:
     @property
     def columns(self) -> Columns:
         return self.samples.columns
+
+    @property
+    def labels(self) -> Sequence[Labels]:
+        return self.samples.labels
 
     def aspect(self) -> float:
         """The first readable picture's width over its height."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from striate.data.folders import user_path
 from striate.data.kinds import holds_games, holds_text
 from striate.data.sources import Data, as_data
+from striate.data.table_options import check_table_options
 from striate.errors import StriateError, check_choice, listing
 from striate.models import ARCHITECTURES, CATALOGUE
 from striate.notices import showing_notices, without_notices
@@ -91,6 +92,7 @@ def train(
         task = _task_of(job)
         package = _package(task)
         job.options.check_apply(task, package.OPTIONS)
+        check_table_options(chosen.columns, [data, test], task)
         trained = package.train(job)
         if run.folder and contents:
             reporting.report_run(run.folder / REPORT, contents, job, trained)

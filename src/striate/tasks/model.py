@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from striate.data.columns import NO_COLUMNS, Columns, as_list
 from striate.data.folders import is_file, user_path
 from striate.data.sources import Data
+from striate.data.table_options import check_table_options
 from striate.data.tables import read_table
 from striate.errors import StriateError
 from striate.models import TEXT_ARCHITECTURES
@@ -104,9 +105,11 @@ class Model(ABC):
         """Read back what `header` wrote."""
         return {"training": header["training"], "columns": Columns.from_stored(header.get("columns", {}))}
 
-    def reading(self, text: Names = None, **choices: Any) -> Columns:
-        """How to read a table for this model, given the user's choices."""
-        return Columns(**choices, text=as_list(text), usual=self.columns)
+    def reading(self, inputs: Iterable[object] = (), text: Names = None, **choices: Any) -> Columns:
+        """How to read the tables among the inputs for this model, given the user's choices."""
+        columns = Columns(**choices, text=as_list(text), usual=self.columns)
+        check_table_options(columns, inputs, self.task)
+        return columns
 
     def summary(self) -> dict[str, Any]:
         parameters = sum(parameter.numel() for parameter in self.network.parameters())

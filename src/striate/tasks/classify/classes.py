@@ -1,6 +1,7 @@
 """A classifier's classes, and what its scores say about them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from striate.data.labels import Labels
+from striate.data.labels import Labels, without_point
 from striate.errors import StriateError, check_range, listing
 
 MAX_CLASSES = 50_000
@@ -30,18 +31,25 @@ class Classes:
         if len({name for name in self.names if isinstance(name, str)}) < len(self.names):
             raise StriateError("Class names must be distinct strings.")
 
-    def targets(self, labels: Sequence[Labels]) -> Tensor:
-        """Match labels by name. Gives each sample's class number, or a row of booleans if `multi_label`."""
-        numbers = {name: number for number, name in enumerate(self.names)}
-        unknown = {name for names in labels for name in names} - numbers.keys()
-        for name in unknown:  # ImageNet's folders have names such as n01601694_water_ouzel
-            if (plain := _WORDNET_ID.sub("", name).replace("_", " ")) in numbers:
-                numbers[name] = numbers[plain]
-        if unknown := unknown - numbers.keys():
+    def spelled(self, labels: Sequence[Labels]) -> list[Labels]:
+        """Labels as the classes spell them. One that names no class may stand for one, as 1.0 does for 1."""
+        loose = Counter(map(without_point, self.names))
+        alone = {without_point(name): name for name in self.names if loose[without_point(name)] == 1}
+        known = {name: name for name in self.names}
+        for name in (given := {name for names in labels for name in names}) - known.keys():
+            # ImageNet's folders have names such as n01601694_water_ouzel.
+            if own := alone.get(without_point(_WORDNET_ID.sub("", name).replace("_", " "))):
+                known[name] = own
+        if unknown := given - known.keys():
             raise StriateError(
                 f"These classes are not in the training data: {listing(sorted(unknown))}. "
                 f"Its classes are: {listing(self.names)}."
             )
+        return [tuple(known[name] for name in names) for names in labels]
+
+    def targets(self, labels: Sequence[Labels]) -> Tensor:
+        """Match labels by name. Gives each sample's class number, or a row of booleans if `multi_label`."""
+        numbers, labels = {name: number for number, name in enumerate(self.names)}, self.spelled(labels)
         columns = torch.tensor([numbers[name] for names in labels for name in names], dtype=torch.int64)
         if not self.multi_label:
             if any(len(names) != 1 for names in labels):

@@ -4,12 +4,12 @@ import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, Self
 
 from striate.data.corrections import Correction, corrected, named_apart, read_corrections
-from striate.data.labels import Labels
+from striate.data.labels import Labels, without_point
 from striate.data.samples import S, in_natural_order
 from striate.data.splits import count_overlap, split_samples
 from striate.errors import listing
@@ -38,10 +38,11 @@ class Dataset(Generic[S]):
             file = Path(options.corrections).expanduser()
             corrections = read_corrections(file, sets, options.label_separator or ";")
             sets = corrected(sets, corrections)
-        train, validation = sets["train"], sets.get("validation")
-        classes = classes_of(train.labels, train.multi_label)
+        classes = classes_of(sets["train"].labels, sets["train"].multi_label)
+        sets = {split: replace(some, labels=classes.spelled(some.labels)) for split, some in sets.items()}
         for samples in sets.values():
-            classes.targets(samples.labels)  # refuse unknown classes before training
+            classes.targets(samples.labels)  # refuse several labels to a sample before training
+        train, validation = sets["train"], sets.get("validation")
         _warn_about_classes(train.labels, options)
         if validation is None:
             train, validation = split_samples(train, options.seed or 0)
@@ -60,7 +61,9 @@ def classes_of(labels: Sequence[Labels], multi_label: bool) -> Classes:
 
 def _warn_about_classes(labels: Sequence[Labels], options: Options) -> None:
     counts = Counter(name for names in labels for name in names)
-    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in counts}
+    plain = {
+        name: unicodedata.normalize("NFKC", without_point(name)).casefold().rstrip(".") for name in counts
+    }
     spellings = Counter(plain.values())
     if alike := [name for name in counts if spellings[plain[name]] > 1]:
         log.warning("These labels look alike, but are kept as separate classes: %s", listing(alike))

@@ -101,9 +101,10 @@ class Classifier(Model, Generic[S]):
         """What joins a sample's labels."""
         return self.label_separator or ";"
 
-    def reading(self, text: Names = None, **choices: Any) -> Columns:
+    def reading(self, inputs: Iterable[object] = (), text: Names = None, **choices: Any) -> Columns:
         several = self.classes.multi_label and not any(self.separator in name for name in self.classes.names)
-        return super().reading(text, **choices, label_separator=self.separator if several else None)
+        separator = self.separator if several else None
+        return super().reading(inputs, text, **choices, label_separator=separator, classes=self.classes.names)
 
     def measure(self, samples: S, scorer: Scorer[S] | None = None) -> dict[str, Any]:
         targets, scorer = self.classes.targets(samples.labels), scorer or self.scorer(len(samples))

@@ -92,7 +92,7 @@ class ImageGenerator(Model):
     ) -> dict[str, Any]:
         with showing_notices():
             views = ViewSet.of(
-                held_out(open_views(data, self.reading(path=path, label=label, sheet=sheet))),
+                held_out(open_views(data, self.reading([data], path=path, label=label, sheet=sheet))),
                 self.scene.preprocessing,
             )
         return self.measure(views, self.backend(len(views) >= _LARGE_JOB).prepare(self.network.eval()))

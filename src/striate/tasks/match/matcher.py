@@ -60,12 +60,14 @@ class Matcher(CorpusModel):
     ) -> Corpus:
         """The pairs that `evaluate` scores."""
         with showing_notices():
-            return held_out(PairReader(self.labelled)(data, self.reading(text, label=label, sheet=sheet)))
+            return held_out(
+                PairReader(self.labelled)(data, self.reading([data], text, label=label, sheet=sheet))
+            )
 
     def answers(
         self, inputs: Sequence[str], top: int = 1, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
-        asked, shown = tee(read_pair_inputs(inputs, self.reading(text, sheet=sheet)))
+        asked, shown = tee(read_pair_inputs(inputs, self.reading(inputs, text, sheet=sheet)))
         rows = self._answers(asked, top)
         yield "first", "second", *next(rows)
         yield from ((*pair, *row) for row, pair in zip(rows, shown, strict=True))
@@ -75,7 +77,7 @@ class Matcher(CorpusModel):
         """The headings of our own columns, and then each pair's cells."""
 
     def _annotator(self, file: Path, top: int = 1, text: Names = None, sheet: str | None = None) -> Annotator:
-        pairs = PairTable.open(file, self.reading(text, sheet=sheet))
+        pairs = PairTable.open(file, self.reading([file], text, sheet=sheet))
         table = TextTable(pairs.table, pairs.columns, pairs.is_headed(), pairs.names)
         return table, lambda rows: self._answers(map(pairs.pair, rows), top)
 

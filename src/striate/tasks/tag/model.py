@@ -65,13 +65,13 @@ class Tagger(CorpusModel):
         self, inputs: Sequence[str], text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
         yield "sentence", "word", "tag"
-        columns = self.reading(text, sheet=sheet)
+        columns = self.reading(inputs, text, sheet=sheet)
         sentences = chain.from_iterable(read_sentences(argument, columns) for argument in inputs)
         for number, tagged in enumerate(self.stream(sentences), 1):
             yield from ((number, *pair) for pair in tagged or [("", "")])
 
     def _annotator(self, file: Path, text: Names = None, sheet: str | None = None) -> Annotator | None:
-        columns = self.reading(text, sheet=sheet)
+        columns = self.reading([file], text, sheet=sheet)
         if source := word_table(file, columns):
             table = TextTable(
                 source.table, [source.word_column], True, source.table.header.cells, spaced=True
@@ -105,7 +105,7 @@ class Tagger(CorpusModel):
         self, data: Data, *, text: Names = None, label: str | None = None, sheet: str | None = None
     ) -> dict[str, Any]:
         with showing_notices():
-            samples = held_out(open_tagged(data, self.reading(text, label=label, sheet=sheet)))
+            samples = held_out(open_tagged(data, self.reading([data], text, label=label, sheet=sheet)))
         return self.measure(samples, self.forward(len(samples)))
 
     def measure(self, samples: Corpus, forward: Forward) -> dict[str, Any]:

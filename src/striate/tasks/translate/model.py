@@ -59,7 +59,7 @@ class Translator(CorpusModel):
         """Each text with its translation, in bounded memory."""
         check_range("--beam", beam, 1, MOST_BEAM)
         if isinstance(texts, os.PathLike):
-            texts = read_inputs([texts], self._source_columns(None, None))
+            texts = read_inputs([texts], self._source_columns([texts], None, None))
         elif isinstance(texts, str):
             texts = [texts]
         asked, step = 0, None
@@ -81,12 +81,12 @@ class Translator(CorpusModel):
         self, inputs: Sequence[str], beam: int = BEAM, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
         yield "input", "translation"
-        yield from self.stream(read_inputs(inputs, self._source_columns(text, sheet)), beam)
+        yield from self.stream(read_inputs(inputs, self._source_columns(inputs, text, sheet)), beam)
 
     def _annotator(
         self, file: Path, beam: int = BEAM, text: Names = None, sheet: str | None = None
     ) -> Annotator | None:
-        if not is_table(str(file), columns := self._source_columns(text, sheet)):
+        if not is_table(str(file), columns := self._source_columns([file], text, sheet)):
             return None
         table = TextTable.open(file, columns)
 
@@ -96,8 +96,8 @@ class Translator(CorpusModel):
 
         return table, answering
 
-    def _source_columns(self, text: Names, sheet: str | None) -> Columns:
-        return replace(self.reading(text, sheet=sheet), usual=Columns(text=self.columns.text[:1]))
+    def _source_columns(self, inputs: Iterable[object], text: Names, sheet: str | None) -> Columns:
+        return replace(self.reading(inputs, text, sheet=sheet), usual=Columns(text=self.columns.text[:1]))
 
     def evaluate(
         self,
@@ -109,7 +109,7 @@ class Translator(CorpusModel):
         sheet: str | None = None,
     ) -> dict[str, Any]:
         with showing_notices():
-            samples = held_out(ParallelReader(source, target)(data, self.reading(sheet=sheet)))
+            samples = held_out(ParallelReader(source, target)(data, self.reading([data], sheet=sheet)))
         return self.measure(samples, beam)
 
     def measure(self, samples: Corpus, beam: int = BEAM) -> dict[str, Any]:

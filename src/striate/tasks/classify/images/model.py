@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from striate import models
+from striate.data.columns import Columns
 from striate.data.decoding import decode, power_of_two
 from striate.data.image_set import ImageSet
 from striate.data.inputs import Inputs, list_inputs
@@ -40,8 +41,11 @@ class ImageClassifier(Classifier[ImageSet]):
 
     preprocessing: Preprocessing
 
-    def stream(self, inputs: Inputs, top: int = 1, **columns: str | None) -> Iterator[Prediction]:
-        names, pictures = list_inputs(inputs, self.reading(**columns))
+    def stream(self, inputs: Inputs, top: int = 1) -> Iterator[Prediction]:
+        return self._stream(inputs, top, self.reading())
+
+    def _stream(self, inputs: Inputs, top: int, columns: Columns) -> Iterator[Prediction]:
+        names, pictures = list_inputs(inputs, columns)
         scorer, start = self.scorer(len(names)), 0
         for pixels, failures in decode(pictures, self.preprocessing):
             block = range(start, start := start + len(pixels) + len(failures))
@@ -69,7 +73,7 @@ class ImageClassifier(Classifier[ImageSet]):
 
         def predictions() -> Iterator[Prediction]:
             nonlocal unreadable
-            for prediction in self.stream(inputs, top, path=path, sheet=sheet):
+            for prediction in self._stream(inputs, top, self.reading(inputs, path=path, sheet=sheet)):
                 if prediction.error:
                     log.warning("%s", prediction.error)
                     unreadable += 1
@@ -84,7 +88,7 @@ class ImageClassifier(Classifier[ImageSet]):
     ) -> ImageSet:
         """The labelled images that `evaluate` scores."""
         with showing_notices():
-            samples = open_held_out(data, self.reading(path=path, label=label, sheet=sheet))
+            samples = open_held_out(data, self.reading([data], path=path, label=label, sheet=sheet))
             return ImageSet.decode(samples, self.preprocessing)
 
     def evaluate(

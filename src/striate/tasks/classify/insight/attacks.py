@@ -77,7 +77,7 @@ def attack(
         raise StriateError(f"{folder} holds inputs, which would be lost. Choose another --out.")
     if perturbing:
         check.perturb(
-            _drawn(model, _listed(model, inputs, model.reading(**columns)), count, seed), perturbing
+            _drawn(model, _listed(model, inputs, model.reading(inputs, **columns)), count, seed), perturbing
         )
     for method in (method for method in FOOLING if method in chosen):
         check.fool(method, seed)

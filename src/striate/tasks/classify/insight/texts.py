@@ -38,7 +38,7 @@ class TextLens(Lens[TextSet]):
     def from_arguments(
         self, arguments: Sequence[str], text: Sequence[str] = (), sheet: str | None = None
     ) -> Any:
-        return read_inputs(arguments, self.model.reading(text, sheet=sheet))
+        return read_inputs(arguments, self.model.reading(arguments, text, sheet=sheet))
 
     def gather(self, inputs: Any, most: int | None) -> TextSet:
         texts = [answer.input for answer in islice(self.model.stream(inputs), most and most + 1)]

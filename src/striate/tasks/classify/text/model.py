@@ -58,10 +58,15 @@ class TextClassifier(Classifier[TextSet]):
     def answers(
         self, inputs: Sequence[str], *, top: int = 1, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
-        return self._table(self.stream(read_inputs(inputs, self.reading(text, sheet=sheet)), top), top)
+        return self._table(
+            self.stream(read_inputs(inputs, self.reading(inputs, text, sheet=sheet)), top), top
+        )
 
     def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
-        top, columns = options.get("top", 1), self.reading(options.get("text"), sheet=options.get("sheet"))
+        top, columns = (
+            options.get("top", 1),
+            self.reading(inputs, options.get("text"), sheet=options.get("sheet")),
+        )
         if len(inputs) != 1 or not is_table(os.fspath(inputs[0]), columns):
             return super()._save_answers(inputs, path, **options)
         table = TextTable.open(Path(inputs[0]).expanduser(), columns)
@@ -76,7 +81,7 @@ class TextClassifier(Classifier[TextSet]):
     ) -> TextSet:
         """The labelled texts that `evaluate` scores."""
         with showing_notices():
-            return held_out(open_text_splits(data, self.reading(text, label=label, sheet=sheet)))
+            return held_out(open_text_splits(data, self.reading([data], text, label=label, sheet=sheet)))
 
     def evaluate(
         self, data: Data, *, text: Names = None, label: str | None = None, sheet: str | None = None
