@@ -80,6 +80,9 @@ def test_a_bad_conll_line_is_named(write, text, message):
     [
         ("a.csv", 'Sentence #,Word,POS,Tag\nS: 1,Zoë,N,B-X\n,NA,N,I-X\nS: 2,",",P,O\nS: 3,Later,N,\n'),
         ("a.csv", "sentence;word;tag\n1;Zoë;B-X\n\n1;NA;I-X\n2;,;O\n"),
+        ("a.tsv", '"word"\t"tag"\n"Zoë"\t"B-X"\n"NA"\t"I-X"\n\n","\t"O"\n'),
+        ("a.tsv", "Names of May\t\n\nword \ttag \nZoë\tB-X\nNA\tI-X\n\n,\tO\n"),
+        ("a.txt", "word;tag\nZoë;B-X\nNA;I-X\n\n,;O\n"),
         ("a.tsv", "Token\tLabel\nZoë\tB-X\nNA\tI-X\n\n,\tO\n"),
         (
             "a.jsonl",

@@ -65,6 +65,14 @@ def test_json_lines_and_parquet(tmp_path):
     assert read(tmp_path / "t.jsonl") == read(tmp_path / "t.parquet") == ROWS
 
 
+def test_not_a_number_is_a_gap_and_no_class(tmp_path, capsys):
+    records = [{"text": "good", "label": 1}, {"text": "unsure", "label": float("nan")}]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.jsonl") == read(tmp_path / "t.parquet") == [("good", "1")]
+    assert "without a label are left out (1): line 2" in capsys.readouterr().err
+
+
 CELLS = st.text("ab1 ,;|\"'\n\r\x85\u2028é好", min_size=1, max_size=12).map(str.strip).filter(bool)
 
 

@@ -54,7 +54,7 @@ class PairTable:
             raise StriateError(f"{path} does not exist.")
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise StriateError(f"{path} is not a table of pairs ({listing(TABLE_SUFFIXES)}).")
-        usual = columns.usual.text if columns.usual else ()
+        usual = (columns.usual or NO_COLUMNS).text
         numbers = [int(name) - 1 for name in usual if name.isdecimal()]
         pairs = [usual, *USUAL_PAIRS] if len(usual) == 2 > len(numbers) else USUAL_PAIRS
         names = [*columns.header_names(), *chain.from_iterable(pairs)]

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that was a list in JSON or Parquet
-_HEADER_ROWS = 20  # how far down a header may be
+HEADER_ROWS = 20  # how far down a header may be
 _SAMPLE_ROWS = 500  # that the header and the columns are told from
 
 
@@ -103,7 +103,7 @@ def _find_header(rows: list[Row], expected: set[str]) -> int:
         names = (name for column, name in enumerate(cells) if uses[column, name] == 1 or not index)
         return _matches(names, expected), _filled(cells) >= width
 
-    return max(range(min(len(rows) - 1, _HEADER_ROWS)), key=merit)
+    return max(range(min(len(rows) - 1, HEADER_ROWS)), key=merit)
 
 
 def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -> Iterator[Row]:
@@ -120,7 +120,7 @@ def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -
 def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str, list[tuple[object, ...]]]:
     sheets = {name: list(page.values) for name, page in visible_sheets(open_workbook(path)).items()}
     filled = [name for name, rows in sheets.items() if len(rows) > 1]
-    headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:_HEADER_ROWS])]
+    headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:HEADER_ROWS])]
     chosen = [sheet] if sheet and sheet in sheets else headed or filled or list(sheets)[:1]
     if len(chosen) != 1 and sheet:
         raise no_such_sheet(path, sheet, sheets)
@@ -140,7 +140,7 @@ def _text(value: object) -> str:
         return LIST_SEPARATOR + LIST_SEPARATOR.join(map(_text, value))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None or value != value else str(value).strip()  # NaN marks a gap
 
 
 def _matches(cells: Iterable[object], expected: set[str]) -> int:

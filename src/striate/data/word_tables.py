@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from striate.data.columns import LABEL_NAMES, TEXT_NAMES, Columns, label_column, text_columns
-from striate.data.tables import LIST_SEPARATOR, TABLE_SUFFIXES, Row, Table, read_table
+from striate.data.columns import LABEL_NAMES, NO_COLUMNS, TEXT_NAMES, Columns, label_column, text_columns
+from striate.data.tables import HEADER_ROWS, LIST_SEPARATOR, TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_files import read_lines
 from striate.errors import StriateError
 
@@ -28,7 +28,7 @@ class WordTable:
 
     @classmethod
     def open(cls, path: Path, columns: Columns) -> Self | None:
-        """None if the file is no table: plain text is one only if its first line has headings."""
+        """None if the file is no table: plain text is one only if it has headings."""
         suffix = path.suffix.lower()
         if suffix not in TABLE_SUFFIXES or (suffix in _PLAIN_SUFFIXES and not _has_headings(path, columns)):
             return None
@@ -37,7 +37,7 @@ class WordTable:
     @property
     def has_words(self) -> bool:
         """As opposed to running text, beside which a column called `words` may be a count or a keyword."""
-        table, usual = self.table, self.columns.usual.text if self.columns.usual else ()
+        table, usual = self.table, (self.columns.usual or NO_COLUMNS).text
         if not self.columns.text and set(table.named(TEXT_NAMES)) - set(table.named(_SENTENCE_NAMES)):
             return False
         names = [*_WORD_NAMES, *(name for name in usual if name.casefold() not in TEXT_NAMES)]
@@ -82,14 +82,25 @@ class WordTable:
 
 
 def _has_headings(path: Path, columns: Columns) -> bool:
-    """A CoNLL file may start with the word "word" too, but then has a span's tag, or one that recurs."""
-    lines = (line.casefold().split("\t") for line in islice(read_lines(path), _SAMPLE_LINES))
-    first, below = next(lines, []), {cell for cells in lines for cell in cells[1:]}
-    chosen = [*columns.text, *(columns.usual.text if columns.usual else ())]
-    if {*_WORD_NAMES, *(name.casefold() for name in chosen if not name.isdigit())}.isdisjoint(first):
-        return False
-    are_tags = any(cell in below or _SPAN_TAG.fullmatch(cell) for cell in first[1:])
-    return not set(first).isdisjoint(_TAG_NAMES + _SENTENCE_NAMES) or (len(first) > 1 and not are_tags)
+    """Headings of words and of tags together make a header, even below a title.
+
+    That of words is enough on the first line, unless a span's tag or one that recurs is beside it:
+    a CoNLL file may start with the word "word".
+    """
+    lines = [line.casefold() for line in islice(read_lines(path), _SAMPLE_LINES)]
+    chosen = [*columns.text, *(columns.usual or NO_COLUMNS).text]
+    words = {*_WORD_NAMES, *(name.casefold() for name in chosen if not name.isdigit())}
+    for cells in (set(_cells(line, "[\t,;|]")) for line in lines[:HEADER_ROWS]):
+        if cells & words and (cells - words) & {*_TAG_NAMES, *_SENTENCE_NAMES}:
+            return True
+    first, *below = (_cells(line, "\t") for line in lines or [""])
+    tags = {cell for cells in below for cell in cells[1:]}
+    are_tags = any(cell in tags or _SPAN_TAG.fullmatch(cell) for cell in first[1:])
+    return len(first) > 1 and not words.isdisjoint(first) and not are_tags
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip(' "') for cell in re.split(separator, line)]
 
 
 def items(cell: str) -> list[str]:
