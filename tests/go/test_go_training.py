@@ -93,6 +93,7 @@ def test_splits_are_by_game_and_bad_games_are_named(train, games_folder, tmp_pat
     assert results["count"] == sum(map(len, GameSet.read(game_splits(tmp_path)["test"], None).records))
     notices = capsys.readouterr().err
     assert all(words in notices for words in ("cut.sgf", "large.sgf", "9 training", "1 validation"))
+    assert train(tmp_path, test=games_folder / "20.sgf", maps=4, epochs=1).results["games"] == 1
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(train, games_folder, tmp_path):
