@@ -8,7 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from striate.data.table_formats import open_workbook, read_json_lines, read_parquet, read_separated
+from striate.data.table_formats import (
+    open_workbook,
+    read_json_lines,
+    read_parquet,
+    read_separated,
+    visible_sheets,
+)
 from striate.data.text_files import TextFile
 from striate.errors import StriateError, listing
 
@@ -16,7 +22,7 @@ log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that was a list in JSON or Parquet
-_HEADER_ROWS = 20  # how far down a header may be
+HEADER_ROWS = 20  # how far down a header may be
 _SAMPLE_ROWS = 500  # that the header and the columns are told from
 
 
@@ -35,6 +41,14 @@ class Table:
     header: Row
     sample: list[Row]  # the first rows below the header
     rows: Iterator[Row]  # all of them, read as they are asked for
+
+    @property
+    def columns(self) -> range:
+        return range(len(self.header.cells))
+
+    def values(self, column: int) -> list[str]:
+        """The sample's cells that are filled in."""
+        return [cell for row in self.sample if (cell := row.cell(column))]
 
     def named(self, names: Collection[str]) -> list[int]:
         """Return the columns that have one of the names, in any letter case."""
@@ -89,7 +103,7 @@ def _find_header(rows: list[Row], expected: set[str]) -> int:
         names = (name for column, name in enumerate(cells) if uses[column, name] == 1 or not index)
         return _matches(names, expected), _filled(cells) >= width
 
-    return max(range(min(len(rows) - 1, _HEADER_ROWS)), key=merit)
+    return max(range(min(len(rows) - 1, HEADER_ROWS)), key=merit)
 
 
 def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -> Iterator[Row]:
@@ -104,16 +118,21 @@ def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -
 
 
 def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str, list[tuple[object, ...]]]:
-    book = open_workbook(path)
-    sheets = {page.title: list(page.values) for page in book.worksheets if page.sheet_state == "visible"}
+    sheets = {name: list(page.values) for name, page in visible_sheets(open_workbook(path)).items()}
     filled = [name for name, rows in sheets.items() if len(rows) > 1]
-    headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:_HEADER_ROWS])]
-    chosen = [name for name in sheets if name == sheet] if sheet else headed or filled or list(sheets)[:1]
-    if sheet and not chosen:
-        raise StriateError(f"{path} has no sheet called '{sheet}'. Check --sheet; it has: {listing(sheets)}.")
+    headed = [name for name in filled if any(_matches(row, expected) for row in sheets[name][:HEADER_ROWS])]
+    chosen = [sheet] if sheet and sheet in sheets else headed or filled or list(sheets)[:1]
+    if len(chosen) != 1 and sheet:
+        raise no_such_sheet(path, sheet, sheets)
     if len(chosen) != 1:
         raise StriateError(f"Choose a sheet of {path} with --sheet: {listing(sheets)}.")
+    if sheet and sheet not in sheets:  # it is another input's
+        log.info("%s has no sheet called '%s', so '%s' is read.", path, sheet, chosen[0])
     return chosen[0], sheets[chosen[0]]
+
+
+def no_such_sheet(path: Path, sheet: str, sheets: Iterable[str]) -> StriateError:
+    return StriateError(f"{path} has no sheet called '{sheet}'. Check --sheet; it has: {listing(sheets)}.")
 
 
 def _text(value: object) -> str:
@@ -121,7 +140,7 @@ def _text(value: object) -> str:
         return LIST_SEPARATOR + LIST_SEPARATOR.join(map(_text, value))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None or value != value else str(value).strip()  # NaN marks a gap
 
 
 def _matches(cells: Iterable[object], expected: set[str]) -> int:

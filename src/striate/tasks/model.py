@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from striate.data.columns import Columns
+from striate.data.columns import NO_COLUMNS, Columns, as_list
 from striate.data.folders import is_file, user_path
 from striate.data.sources import Data
+from striate.data.table_options import check_table_options
 from striate.data.tables import read_table
 from striate.errors import StriateError
 from striate.models import TEXT_ARCHITECTURES
@@ -21,6 +22,8 @@ from striate.output import save_table
 from striate.tasks.options import CUSTOM
 from striate.training import model_file
 from striate.training.backend import Backend
+
+Names = str | Sequence[str] | None
 
 
 @dataclass(eq=False)
@@ -37,7 +40,7 @@ class Model(ABC):
     _: KW_ONLY
     training: dict[str, Any] = field(default_factory=dict, repr=False)  # a record, which nothing reads
     results: dict[str, Any] = field(default_factory=dict, repr=False)  # of the run that has just made it
-    columns: Columns = field(default_factory=Columns, repr=False)  # those of the training data
+    columns: Columns = field(default=NO_COLUMNS, repr=False)  # those of the training data
     engine: str | None = None
     device: str = "auto"
     source: str | None = field(default=None, repr=False)  # what `load` finds it by
@@ -90,7 +93,23 @@ class Model(ABC):
         model_file.write_file(model_file.locate(user_path(path)), self.header(), self.network.state_dict())
 
     def header(self) -> dict[str, Any]:
-        return {"task": self.task, "architecture": {"name": self.architecture}, "training": self.training}
+        return {
+            "task": self.task,
+            "architecture": {"name": self.architecture},
+            "training": self.training,
+            "columns": self.columns.stored(),
+        }
+
+    @staticmethod
+    def _fields_of(header: Mapping[str, Any]) -> dict[str, Any]:
+        """Read back what `header` wrote."""
+        return {"training": header["training"], "columns": Columns.from_stored(header.get("columns", {}))}
+
+    def reading(self, inputs: Iterable[object] = (), text: Names = None, **choices: Any) -> Columns:
+        """How to read the tables among the inputs for this model, given the user's choices."""
+        columns = Columns(**choices, text=as_list(text), usual=self.columns)
+        check_table_options(columns, inputs, self.task)
+        return columns
 
     def summary(self) -> dict[str, Any]:
         parameters = sum(parameter.numel() for parameter in self.network.parameters())

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.batching import Ragged, sorted_batches
-from striate.data.columns import Columns, as_list
+from striate.data.columns import Columns
 from striate.data.corpus import Corpus, chunks
 from striate.data.parallel import ParallelReader
 from striate.data.sources import Data, held_out
@@ -26,7 +26,8 @@ from striate.models.convs2s import POSITIONS
 from striate.nn.beams import Step, beam_search
 from striate.nn.decoding import END, PAD, START, EncoderDecoder, text_losses
 from striate.notices import showing_notices
-from striate.tasks.corpus_model import Annotator, CorpusModel, Names, random_pairs
+from striate.tasks.corpus_model import Annotator, CorpusModel, random_pairs
+from striate.tasks.model import Names
 from striate.tasks.translate.sentences import Cutter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
@@ -58,7 +59,7 @@ class Translator(CorpusModel):
         """Each text with its translation, in bounded memory."""
         check_range("--beam", beam, 1, MOST_BEAM)
         if isinstance(texts, os.PathLike):
-            texts = read_inputs([texts], self._source_columns(None, None))
+            texts = read_inputs([texts], self._source_columns([texts], None, None))
         elif isinstance(texts, str):
             texts = [texts]
         asked, step = 0, None
@@ -80,12 +81,12 @@ class Translator(CorpusModel):
         self, inputs: Sequence[str], beam: int = BEAM, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
         yield "input", "translation"
-        yield from self.stream(read_inputs(inputs, self._source_columns(text, sheet)), beam)
+        yield from self.stream(read_inputs(inputs, self._source_columns(inputs, text, sheet)), beam)
 
     def _annotator(
         self, file: Path, beam: int = BEAM, text: Names = None, sheet: str | None = None
     ) -> Annotator | None:
-        if not is_table(str(file), columns := self._source_columns(text, sheet)):
+        if not is_table(str(file), columns := self._source_columns([file], text, sheet)):
             return None
         table = TextTable.open(file, columns)
 
@@ -95,8 +96,8 @@ class Translator(CorpusModel):
 
         return table, answering
 
-    def _source_columns(self, text: Names, sheet: str | None) -> Columns:
-        return Columns(sheet=sheet, text=as_list(text), usual=Columns(text=self.columns.text[:1]))
+    def _source_columns(self, inputs: Iterable[object], text: Names, sheet: str | None) -> Columns:
+        return replace(self.reading(inputs, text, sheet=sheet), usual=Columns(text=self.columns.text[:1]))
 
     def evaluate(
         self,
@@ -108,8 +109,7 @@ class Translator(CorpusModel):
         sheet: str | None = None,
     ) -> dict[str, Any]:
         with showing_notices():
-            reader = ParallelReader(source, target, tuple(self.columns.text))
-            samples = held_out(reader(data, Columns(sheet=sheet)))
+            samples = held_out(ParallelReader(source, target)(data, self.reading([data], sheet=sheet)))
         return self.measure(samples, beam)
 
     def measure(self, samples: Corpus, beam: int = BEAM) -> dict[str, Any]:
@@ -179,7 +179,7 @@ class Translator(CorpusModel):
             int(header["longest"]),
             header["stretch"],
             None if abbreviations is None else frozenset(abbreviations),
-            **cls._record_of(header),
+            **cls._fields_of(header),
         )
 
     def _export(self, path: Path) -> None:
