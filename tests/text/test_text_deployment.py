@@ -38,7 +38,7 @@ def test_exports_take_any_batch_size_and_length(train, reviews, tmp_path, name):
     session, texts = onnxruntime.InferenceSession(tmp_path / "model.onnx"), ["", "bad", "a fine plot " * 40]
     tokens = model.encode(texts)
     for chosen in ([0], [1], [0, 1, 2]):
-        batch = tokens.padded(tokens.starts.new_tensor(chosen), steps=None).numpy()
+        batch = tokens.padded(tokens.starts.new_tensor(chosen)).numpy()
         (got,) = session.run(["probabilities"], {"tokens": batch})
         np.testing.assert_allclose(got, model.probabilities(texts)[chosen], atol=1e-4)
 

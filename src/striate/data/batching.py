@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Generator, Tensor
 
 PAD = 0
-_POOL = 32  # batches that are sorted together: enough to leave little padding, and few enough to vary
+FINE, COARSE = 8, 2  # lengths an octave, where each new one takes time to prepare for
+_POOL = 128  # batches that are sorted together: enough to leave little padding, and few enough to vary
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Ragged:
     def __getitem__(self, index: int) -> Tensor:
         return self.values[self.starts[index] :][: self.lengths[index]]
 
-    def padded(self, indices: Tensor, least: int = 1, steps: int | None = 2) -> Tensor:
-        """Some sequences as rows, padded on the right. Rounding to `steps` keeps the engine's shapes few."""
+    def padded(self, indices: Tensor, steps: int | None = None, least: int = 1) -> Tensor:
+        """Some sequences as rows, padded on the right to the longest, which is rounded up given `steps`."""
         lengths = self.lengths[indices, None]
         longest = max(int(lengths.max()), least)
         positions = torch.arange(round_up(longest, steps) if steps else longest)
@@ -51,7 +52,7 @@ class Ragged:
         return F.pad(row, (0, round_up(len(row), 16) - len(row)), value=PAD)[None], bounds
 
 
-def round_up(length: int, steps: int = 2) -> int:
+def round_up(length: int, steps: int = COARSE) -> int:
     """To one of so many lengths an octave, from 8 on. With 2, they are 8, 12, 16, 24, 32, 48 and so on."""
     step = max((1 << (length - 1).bit_length()) // (2 * steps), 1)
     return max(-(-length // step) * step, 8)

@@ -62,7 +62,7 @@ class ArcI(MatchingNetwork):
     def encode(self, tokens: Tensor) -> Tensor:
         lower, upper = _gates(tokens, 2)
         x = F.pad(self.lower(self.embed(tokens)).relu() * lower, (0, 1))
-        x = F.max_pool2d(x[:, :, None], (1, 2))[:, :, 0]  # max_pool1d is exported for one length only
+        x = F.max_pool2d(x[..., None], (2, 1))[..., 0]  # max_pool1d is exported for one length only
         return (self.upper(F.pad(x, (0, 2))).relu() * upper).amax(2)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Collobert et al. 2011, "Natural Language Processing (Almost) from Scratch": a tag for every word."""
 
 import math
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -91,7 +92,7 @@ class SentenceNetwork(TaggingNetwork):
         words = F.pad(words.where(shapes[:, :, None] > 0, -math.inf), (0, 0, far, far), value=-math.inf)
         before, after = _running_maximum(words), _running_maximum(words.flip(1)).flip(1)
         sources = [before, *[words] * (2 * far - 1), after]
-        maxima = torch.stack([x[:, i : i + length] + offsets[i] for i, x in enumerate(sources)]).max(0).values
+        maxima = reduce(torch.maximum, (x[:, i : i + length] + offsets[i] for i, x in enumerate(sources)))
         return self.output(self.dropout(F.hardtanh(self.hidden(maxima))))
 
 

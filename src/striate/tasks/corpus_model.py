@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.annotation import Answering, save_annotated
+from striate.data.batching import FINE
 from striate.data.corpus import Item, chunks
 from striate.data.folders import is_file, user_path
 from striate.data.text_inputs import TextTable
@@ -36,6 +37,10 @@ class CorpusModel(Model):
     def forward(self, count: int) -> Forward:
         """The network, compiled if so many samples repay it."""
         return self.backend(count >= _LARGE_JOB).prepare(self.network.eval())
+
+    def steps(self, forward: Forward) -> int | None:
+        """How finely to round lengths for it: only the engine plans for each."""
+        return None if forward is self.network else FINE
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"architecture": {"name": self.architecture, **self.sizes}}

@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from striate.data.batching import COARSE, FINE
 from striate.errors import StriateError, check_choice
 from striate.training.task import Forward
 from striate.training.team import Team
@@ -27,6 +28,11 @@ class Backend:
         if device == "cuda":
             raise StriateError("PyTorch finds no CUDA device here. Use --device cpu.")
         return cls(engine, "cpu", foreign)
+
+    @property
+    def steps(self) -> int | None:
+        """How finely texts' lengths are rounded. The engine plans for each, and a GPU records a graph."""
+        return COARSE if self.device == "cuda" else FINE if self.engine == "striate" else None
 
     def prepare(self, network: nn.Module) -> Forward:
         """Move the network, in place, and return what to call."""

@@ -46,14 +46,12 @@ class Plan:
     ) -> None:
         """`strides` are those that PyTorch gave each output tensor, at any size: their order is kept."""
         tensors = [it for it in inputs if isinstance(it, Signature)]
-        for may_use_lanes in (True, False):
-            self.builder = builder = Builder(target, threads, may_use_lanes)
-            self.results = translate(
-                graph, [builder.tensor(*it[:3]) if isinstance(it, Signature) else it for it in inputs]
-            )
-            outputs = [result for result in self.results if isinstance(result, Operand)]
-            if lanes_pay(builder, [*(output.node for output in outputs), *builder.updates]):
-                break
+        outputs = self._translate(graph, inputs, Builder(target, threads, True))
+        if turns := self.builder.turns:  # as for sequences that come as (batch, length, features)
+            outputs = self._translate(graph, inputs, Builder(target, threads, True, turns))
+        if not lanes_pay(self.builder, [*(output.node for output in outputs), *self.builder.updates]):
+            outputs = self._translate(graph, inputs, Builder(target, threads, False, turns))
+        builder = self.builder
         self.outputs = [
             Layout(it.shape, packed_like(it.shape, order)) for it, order in zip(outputs, strides, strict=True)
         ]
@@ -92,6 +90,11 @@ class Plan:
             )
         schedule = Schedule(Fusion(stores, gradient_stores, turn), target, threads)
         self.forward, self.backward = schedule.forward, schedule.backward
+
+    def _translate(self, graph: fx.Graph, inputs: Sequence[Any], builder: Builder) -> list[Operand]:
+        operands = [builder.tensor(*it[:3]) if isinstance(it, Signature) else it for it in inputs]
+        self.builder, self.results = builder, translate(graph, operands)
+        return [result for result in self.results if isinstance(result, Operand)]
 
     def _view(self, operand: Operand, layout: Layout) -> View:
         return View(Address(self.builder.slot()), operand.node.shape, onto(operand.axes, layout.strides, 0))

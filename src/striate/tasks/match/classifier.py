@@ -86,8 +86,9 @@ class ClassifyPairs(Classify[Corpus]):
         self.rate_scales = model.rate_scales()
 
     def batches(self, size: int, random: Generator) -> Iterator[Batch]:
+        steps = self.model.affordable(self.backend.steps)
         for indices in shuffled_batches(self._tokens.lengths, size, random):
-            parts = *self._tokens.padded(indices), self.targets[indices], self.weights[indices] / size
+            parts = *self._tokens.padded(indices, steps), self.targets[indices], self.weights[indices] / size
             first, second, targets, weights = (part.to(self.backend.device) for part in parts)
             yield Batch(indices, (first, second), targets, weights)
 

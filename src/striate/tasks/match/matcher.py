@@ -12,14 +12,14 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from striate.data.batching import Ragged, round_up, sorted_batches
+from striate.data.batching import COARSE, Ragged, sorted_batches
 from striate.data.corpus import Corpus, Strings, strings
 from striate.data.folders import user_path
 from striate.data.pairs import PairReader, PairTable, read_pair_inputs, read_pair_table
 from striate.data.sources import Data, held_out
 from striate.data.text_inputs import TextTable
 from striate.data.tokenizer import Tokenizer
-from striate.models.arc import MatchingNetwork
+from striate.models.arc import ArcII, MatchingNetwork
 from striate.notices import showing_notices
 from striate.tasks.corpus_model import Annotator, CorpusModel, Output, random_pairs
 from striate.tasks.model import Names
@@ -41,11 +41,13 @@ class PairTokens:
     def lengths(self) -> Tensor:
         return self.first.lengths.maximum(self.second.lengths)
 
-    def padded(self, indices: Tensor, partners: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def padded(
+        self, indices: Tensor, steps: int | None = None, partners: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """These rows' first texts, and their second ones or those of `partners`, all of one length."""
         partners = indices if partners is None else partners
-        length = round_up(int(self.first.lengths[indices].max().maximum(self.second.lengths[partners].max())))
-        return self.first.padded(indices, length), self.second.padded(partners, length)
+        first = self.first.padded(indices, steps, max(int(self.second.lengths[partners].max()), 1))
+        return first, self.second.padded(partners, least=first.shape[1])
 
 
 @dataclass(eq=False)
@@ -98,12 +100,18 @@ class Matcher(CorpusModel):
         network = cls._network_of(header, tensors, tokenizer.size, outputs)
         return *network, tokenizer
 
+    def affordable(self, steps: int | None) -> int | None:
+        """ARC-II's maps are as wide as its texts are long, and the engine compiles for each width."""
+        return COARSE if steps and isinstance(self.network, ArcII) else steps
+
     @torch.no_grad()
     def outputs(self, pairs: Sequence[Strings], forward: Forward) -> Tensor:
         """The network's scores, a row a pair."""
         tokens, device = self.encode(pairs), next(self.network.parameters()).device
-        batches = sorted_batches(tokens.lengths, _BATCH)
-        scores = [forward(*(side.to(device) for side in tokens.padded(indices))) for indices in batches]
+        batches, steps = sorted_batches(tokens.lengths, _BATCH), self.affordable(self.steps(forward))
+        scores = [
+            forward(*(side.to(device) for side in tokens.padded(indices, steps))) for indices in batches
+        ]
         return torch.cat(scores).cpu()[torch.cat(list(batches)).argsort()]
 
     def _scored(self, pairs: Pairs) -> Iterator[tuple[list[Strings], Tensor]]:

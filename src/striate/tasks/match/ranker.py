@@ -96,7 +96,8 @@ class Rank(CorpusTask):
     def batch(self, indices: Tensor, random: Generator) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
         rows, chance = self._rows[indices], Random(int(torch.randint(2**62, (), generator=random)))
         drawn = torch.tensor([self._rivals.draw(row, 1, chance)[0] for row in rows.tolist()])
-        first, seconds = self._tokens.padded(rows.repeat(2), torch.cat([rows, drawn]))
+        steps = self.model.affordable(self.job.backend.steps)
+        first, seconds = self._tokens.padded(rows.repeat(2), steps, torch.cat([rows, drawn]))
         return (first[: len(rows)], *seconds.chunk(2)), drawn, torch.ones(len(rows))
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:

@@ -158,7 +158,7 @@ class Tagger(CorpusModel):
         features, transitions = Features.of([part for _, part in parts], self.tokenizer), self.transitions()
         paths: dict[int, list[int]] = {}
         for indices in sorted_batches(features.sentences.lengths, _BATCH) if parts else ():
-            inputs = [part.to(transitions.device) for part in features.padded(indices)]
+            inputs = [part.to(transitions.device) for part in features.padded(indices, self.steps(forward))]
             best = viterbi(forward(*inputs), transitions, inputs[-1] > 0)
             paths.update(zip(indices.tolist(), best.tolist(), strict=True))
         rows: list[list[int]] = [[] for _ in sentences]

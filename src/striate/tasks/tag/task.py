@@ -59,10 +59,10 @@ class Tag(CorpusTask):
         self._forgetting[0] = 0
 
     def batch(self, indices: Tensor, random: Generator) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        tokens, *features = self._features.padded(indices)
+        tokens, *features = self._features.padded(indices, self.job.backend.steps)
         forgotten = torch.rand(tokens.shape, generator=random) < self._forgetting[tokens]
         inputs = tokens.masked_fill(forgotten, self._unknown), *features
-        return inputs, self._targets.padded(indices), self._weights[indices]
+        return inputs, self._targets.padded(indices, least=tokens.shape[1]), self._weights[indices]
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         scores, tags, present = forward(*batch.inputs), batch.targets, batch.inputs[-1] > 0

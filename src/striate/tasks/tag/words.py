@@ -69,15 +69,13 @@ class Features:
     def of(cls, sentences: Sequence[Sequence[str]], tokenizer: Tokenizer) -> Self:
         numbers: dict[str, int] = {}
         rows = [[numbers.setdefault(word, len(numbers) + 1) for word in words] for words in sentences]
-        tokens = tokenizer.encode(["", *numbers], TOKENS).padded(
-            torch.arange(len(numbers) + 1), TOKENS, steps=None
-        )
+        tokens = tokenizer.encode(["", *numbers], TOKENS).padded(torch.arange(len(numbers) + 1), least=TOKENS)
         tokens[0] = 0
         suffixes, shapes = (torch.tensor([0, *map(feature, numbers)]) for feature in (suffix, shape))
         return cls(Ragged.of(rows), tokens, suffixes, shapes)
 
-    def padded(self, indices: Tensor) -> tuple[Tensor, ...]:
-        words = self.sentences.padded(indices)
+    def padded(self, indices: Tensor, steps: int | None = None) -> tuple[Tensor, ...]:
+        words = self.sentences.padded(indices, steps)
         return self.tokens[words], self.suffixes[words], self.shapes[words]
 
 

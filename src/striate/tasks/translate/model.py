@@ -13,7 +13,7 @@ from typing import Any, Self, cast
 import torch
 from torch import Tensor, nn
 
-from striate.data.batching import Ragged, sorted_batches
+from striate.data.batching import COARSE, Ragged, sorted_batches
 from striate.data.columns import Columns
 from striate.data.corpus import Corpus, chunks
 from striate.data.parallel import ParallelReader
@@ -148,7 +148,7 @@ class Translator(CorpusModel):
         """Of each target token after those before it: the mean log-probability, and how often it leads."""
         (network, device), total, right = self._placed(), 0.0, 0
         for indices in sorted_batches(targets.lengths, 32):
-            source, target = (part.padded(indices, steps=None).to(device) for part in (sources, targets))
+            source, target = (part.padded(indices).to(device) for part in (sources, targets))
             scores, following = network(source, target[:, :-1]), target[:, 1:]
             total -= text_losses(scores, following).sum().item()
             is_likeliest = scores.gather(2, following[:, :, None])[:, :, 0] == scores.amax(2)
@@ -195,7 +195,7 @@ class Translator(CorpusModel):
         (network, device), sources, found = self._placed(), Ragged.of(pieces), dict[int, list[int]]()
         limits = (2 * self.stretch * sources.lengths + 10).long().clamp(max=MOST_TOKENS).to(device)
         for indices in sorted_batches(sources.lengths, _HYPOTHESES // beam) if pieces else ():
-            source = sources.padded(indices, steps=2 if step else None).to(device)
+            source = sources.padded(indices, COARSE if step else None).to(device)
             answers = beam_search(network, source, limits[indices], beam, step)
             found.update(zip(indices.tolist(), answers, strict=True))
         return [found[index] for index in range(len(pieces))]

@@ -71,7 +71,9 @@ class Translate(CorpusTask):
         self._weights = (self._targets.lengths - 1) / (self._targets.lengths - 1).float().mean()
 
     def batch(self, indices: Tensor, random: Generator) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        source, target = (side.padded(indices, steps=8) for side in (self._sources, self._targets))
+        source, target = (
+            side.padded(indices, self.job.backend.steps) for side in (self._sources, self._targets)
+        )
         return (source, target[:, :-1].contiguous()), target[:, 1:], self._weights[indices]
 
     def losses(self, forward: Forward, batch: Batch) -> tuple[Tensor, list[Tensor]]:

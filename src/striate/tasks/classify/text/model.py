@@ -91,7 +91,7 @@ class TextClassifier(Classifier[TextSet]):
 
     def inputs(self, samples: TextSet, indices: Tensor) -> tuple[Tensor, ...]:
         tokens = self.encode([samples.texts[index] for index in indices.tolist()])
-        return (tokens.padded(torch.arange(len(indices)), steps=None),)
+        return (tokens.padded(torch.arange(len(indices))),)
 
     def scorer(self, count: int) -> TextScorer:
         backend = self.backend(large=count >= _MANY and not isinstance(self.network, SentenceNetwork))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from striate.data.batching import Ragged, filled, sorted_batches
 from striate.data.text_set import TextSet
+from striate.models.characters import CharacterNetwork
 from striate.models.kim import SentenceNetwork
 from striate.training.backend import Backend
 from striate.training.task import Forward
@@ -31,6 +32,12 @@ def chunks(texts: Iterable[str], classes: int) -> Iterator[list[str]]:
         yield chunk
 
 
+def padded_for(network: nn.Module, backend: Backend, tokens: Ragged, indices: Tensor) -> Tensor:
+    """A network that reads a fixed number of frames gains nothing from shorter batches."""
+    least = network.frames if isinstance(network, CharacterNetwork) else 1
+    return tokens.padded(indices, backend.steps, least)
+
+
 @dataclass(frozen=True)
 class TextScorer:
     network: nn.Module
@@ -46,7 +53,7 @@ class TextScorer:
         batches = sorted_batches(tokens.lengths, self.batch_size)
         parts = [part for batch in batches for part in batch.split(self._size(tokens.lengths[batch[-1]]))]
         if isinstance(self.network, SentenceNetwork) and self.backend.device == "cpu":
-            scores = self.network.look_up([tokens.padded(part, steps=None) for part in parts])
+            scores = self.network.look_up([tokens.padded(part) for part in parts])
         else:
             scores = torch.cat([self._forward(tokens, part) for part in parts])
         return scores[torch.cat(parts).argsort()]
@@ -65,4 +72,5 @@ class TextScorer:
         count = len(indices)
         if self.backend.engine == "striate":
             indices = filled(indices, self._size(tokens.lengths[indices[-1]]))
-        return self.forward(tokens.padded(indices).to(self.backend.device))[:count].cpu()
+        batch = padded_for(self.network, self.backend, tokens, indices)
+        return self.forward(batch.to(self.backend.device))[:count].cpu()

@@ -16,7 +16,7 @@ from striate.models.tokens import places_in
 from striate.nn.packed import owners_of
 from striate.tasks.classify.task import Classify
 from striate.tasks.classify.text.model import TextClassifier
-from striate.tasks.classify.text.scorer import TextScorer
+from striate.tasks.classify.text.scorer import TextScorer, padded_for
 from striate.tasks.plan import Plan
 from striate.training.task import Batch, Forward, Metrics
 from striate.training.team import Team
@@ -58,7 +58,7 @@ class ClassifyTexts(Classify[TextSet]):
                 yield from [(indices, self._packed(indices)) for indices in map(team.share, burst)]
         else:
             for indices in map(team.share, shuffled_batches(self.tokens.lengths, size, random)):
-                yield indices, (self.tokens.padded(indices),)
+                yield indices, (padded_for(self.network, self.backend, self.tokens, indices),)
 
     def _packed(self, indices: Tensor) -> tuple[Tensor, ...]:
         tokens, bounds = self.tokens.packed(indices)
