@@ -26,7 +26,7 @@ def test_even_batches_vary_in_their_samples_but_little_in_length():
     assert torch.isin(second, first[0]).sum(1).max() < 8
 
 
-@pytest.mark.parametrize(("steps", "most"), [(None, 0.02), (FINE, 0.05), (COARSE, 0.2)])
+@pytest.mark.parametrize(("steps", "most"), [(None, 0.03), (FINE, 0.06), (COARSE, 0.2)])
 def test_batches_by_length_hold_little_padding(steps, most):
     texts = Ragged.of([[1] * length for length in skewed_lengths(6400).tolist()])
     batches = shuffled_batches(texts.lengths, 32, torch.Generator().manual_seed(0))

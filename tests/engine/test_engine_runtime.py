@@ -61,6 +61,28 @@ def test_widths_that_keep_changing_end_up_in_pytorch(monkeypatch):
     assert native == [1, 1, 0, 1]
 
 
+class Words(nn.Module):
+    """Takes (batch, length, features), and works on that before any layer shows which is which."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv1d(24, 16, 3)
+
+    def forward(self, first, second, shift):
+        x = torch.cat([first.tanh(), second.sum(2)], 2)
+        return self.conv(x.transpose(1, 2) * 2) + (shift[:, 2:] - 1)[:, None]
+
+
+def test_a_new_length_compiles_nothing_where_features_come_last():
+    model = Words()
+    run = Compiled(model, dynamic=True)
+    for length in (21, 22, 27):
+        inputs = variable(3, length, 16), variable(3, length, 4, 8), variable(3, length)
+        assert_close(run(*inputs), model(*inputs), 1e-5)
+    assert [region._compilations for region in run.regions] == [1]
+    check(model, *inputs)
+
+
 def test_more_models_than_dynamo_would_compile():
     for width in range(1, 12):
         run = torch.compile(nn.Sequential(*[nn.AvgPool1d(1)] * width), backend="striate")

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from ..codegen.target import Target
 from .idioms import takes_field
-from .operand import Builder, Operand, require, slot_of
+from .memory import slot_of
+from .operand import Builder, Operand, require
 from .rules import find
 from .translate import call
 

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 
 from ..codegen.stage import Block, Private
+from ..kernels.view import View
 
 SAVED, SCRATCH, FIRST_TENSOR = range(3)  # a call's bases: the arenas, then the caller's tensors
 GAP = 320  # bytes between blocks, so that equal sizes do not put streams into the same cache sets
+
+
+def slot_of(view: View) -> int:
+    return view.address.block.base - FIRST_TENSOR
 
 
 def place(forward: Sequence[Sequence[Block]], backward: Sequence[Sequence[Block]]) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """PyTorch's tensors while a graph is translated: a node, and the axis on which each dimension lies."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,12 +9,11 @@ import torch
 from ..codegen.stage import Address, Block
 from ..codegen.target import Target, UnsupportedError
 from ..codegen.vectors import Element
-from ..kernels.convolution.node import Convolution
-from ..kernels.embedding import Lookup
 from ..kernels.layout import Input, Rearranged
-from ..kernels.node import Apply, Node, Store
+from ..kernels.node import Node, Store
 from ..kernels.view import C, H, N, Shape, View, W, dense_strides
-from .memory import FIRST_TENSOR
+from .memory import FIRST_TENSOR, slot_of
+from .turns import Copies, Turns
 
 Axes = tuple[int, ...]
 STANDARD: dict[int, Axes] = {0: (), 1: (C,), 2: (N, C), 3: (N, C, H), 4: (N, C, H, W)}
@@ -65,11 +64,10 @@ class Builder:
     """What a translation needs beside nodes: the call's tensors, and the machine."""
 
     def __init__(
-        self, target: Target, threads: int, may_use_lanes: bool = False, turns: Mapping[int, Axes] = {}
+        self, target: Target, threads: int, may_use_lanes: bool = False, turns: Turns | None = None
     ) -> None:
-        """`turns` say, by slot, on which axis each standard axis of an input is to lie instead."""
         self.target, self.threads, self.may_use_lanes = target, threads, may_use_lanes
-        self.turns = dict(turns)
+        self.turns, self.copies = turns or {}, Copies()
         self.in_lanes: dict[Node, Node] = {}  # the same tensor with an image a lane
         self.transposed: set[Node] = set()  # on the way into or out of that layout
         self.slots = 0
@@ -79,7 +77,6 @@ class Builder:
         self.updates: list[Store] = []
         self.seeds = 0
         self._seed_block = self.slot()
-        self._loose: dict[Node, frozenset[int] | None] = {}
         self._inputs: dict[object, Input] = {}
 
     def slot(self) -> Block:
@@ -105,22 +102,6 @@ class Builder:
             (view.address, view.shape, view.strides), Input(view, gradient_strides)
         )
 
-    def loose_inputs(self, node: Node) -> frozenset[int] | None:
-        """The slots from whose tensors a node has its axes, or None if a layer has fixed them."""
-        if node not in self._loose and not isinstance(node, Convolution | Lookup | Rearranged):
-            own = frozenset([slot_of(node.view)] if isinstance(node, Input) else [])
-            sources = filter(node.is_pointwise, node.inputs) if isinstance(node, Apply) else node.inputs
-            inherited = [*map(self.loose_inputs, sources)]  # what broadcasts has no say
-            self._loose[node] = None if None in inherited else own.union(*filter(None, inherited))
-        return self._loose.get(node)
-
-    def note_turn(self, node: Node, old: Axes, new: Axes) -> None:
-        """A node that moves to other axes is copied. Had its inputs come turned so, it need not be."""
-        moves, free = dict(zip(old, new, strict=True)), (axis for axis in range(4) if axis not in new)
-        turn = tuple(moves[axis] if axis in moves else next(free) for axis in range(4))
-        for slot in self.loose_inputs(node) or ():
-            self.turns.setdefault(slot, turn)
-
     def table(self, values: torch.Tensor) -> Input:
         """A constant with the engine's four axes."""
         self.tables[self.slots] = values
@@ -140,10 +121,6 @@ class Builder:
         )
         assert isinstance(buffer, Input)
         self.updates.append(Store(value, buffer.view))
-
-
-def slot_of(view: View) -> int:
-    return view.address.block.base - FIRST_TENSOR
 
 
 @dataclass(frozen=True)
@@ -177,9 +154,10 @@ class Operand:
                 for it in (node.view.strides, node.gradient_strides)
             )
             return self.builder.input(View(node.view.address, shape, strides, node.element), gradient)
-        self.builder.note_turn(node, self.axes, axes)
         read = dense_strides(shape)
-        return Rearranged(node, onto(self.axes, [read[axis] for axis in axes], 0), shape, read)
+        copy = Rearranged(node, onto(self.axes, [read[axis] for axis in axes], 0), shape, read)
+        self.builder.copies.note(copy, self.axes, axes)
+        return copy
 
     def indices(self, axes: Axes, limit: int) -> View:
         """The memory of integers, which each call checks to be under the limit."""
@@ -216,7 +194,7 @@ class Operand:
 def aligned(*operands: Operand) -> tuple[list[Node], Axes]:
     """Nodes that broadcast as the tensors do. The largest of the least movable keeps its layout."""
     rank = max(operand.rank for operand in operands)
-    loose = operands[0].builder.loose_inputs
+    loose = operands[0].builder.copies.loose
     lead = max(
         operands, key=lambda it: (loose(it.node) is None, not isinstance(it.node, Input), it.node.shape.size)
     )

@@ -14,7 +14,8 @@ from ..kernels.view import View
 from .fusion import Fusion
 from .gradient import backward, depending
 from .lanes import lanes_pay
-from .operand import Builder, Operand, onto, packed_like, slot_of
+from .memory import slot_of
+from .operand import Builder, Operand, onto, packed_like
 from .schedule import Schedule
 from .translate import translate
 
@@ -47,7 +48,7 @@ class Plan:
         """`strides` are those that PyTorch gave each output tensor, at any size: their order is kept."""
         tensors = [it for it in inputs if isinstance(it, Signature)]
         outputs = self._translate(graph, inputs, Builder(target, threads, True))
-        if turns := self.builder.turns:  # as for sequences that come as (batch, length, features)
+        if turns := self.builder.copies.turns:  # as for sequences that come as (batch, length, features)
             outputs = self._translate(graph, inputs, Builder(target, threads, True, turns))
         if not lanes_pay(self.builder, [*(output.node for output in outputs), *self.builder.updates]):
             outputs = self._translate(graph, inputs, Builder(target, threads, False, turns))
