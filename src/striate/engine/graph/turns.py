@@ -11,7 +11,7 @@ from ..kernels.layout import Input, Rearranged
 from ..kernels.node import Node
 from .memory import slot_of
 
-Turns = dict[int, Sequence[int]]  # by slot, the axis that each standard one becomes
+Turns = dict[int, list[int]]  # by slot, the axis that each standard one becomes
 
 
 class Copies:
@@ -22,7 +22,7 @@ class Copies:
     def loose(self, node: Node) -> Turns | None:
         """The inputs from which a node has its axes, and their turns on the way. None if a layer set them."""
         if node not in self._loose and not isinstance(node, Convolution | Lookup | Rearranged):
-            found: Turns | None = {slot_of(node.view): range(4)} if isinstance(node, Input) else {}
+            found: Turns | None = {slot_of(node.view): [*range(4)]} if isinstance(node, Input) else {}
             for inherited in map(self.loose, node.inputs):
                 found = None if found is None or inherited is None else found | inherited
             self._loose[node] = found
