@@ -10,7 +10,15 @@ from striate.training.schedules import SCHEDULES
 from striate.training.sdlm import SDLM
 
 
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    "laid_out",
+    [
+        lambda weight: weight,
+        lambda weight: weight.to(memory_format=torch.channels_last),
+        lambda weight: weight.repeat(1, 2, 1, 1)[:, :3],
+    ],
+    ids=["contiguous", "channels-last", "sliced"],
+)
 @pytest.mark.parametrize(
     ("name", "reference"),
     [
@@ -19,11 +27,10 @@ from striate.training.sdlm import SDLM
         ("sdlm", SDLM),
     ],
 )
-def test_steps_match_the_ordinary_optimiser(name, reference, layout):
+def test_steps_match_the_ordinary_optimiser(name, reference, laid_out):
     torch.manual_seed(0)
-    ours = nn.Sequential(nn.Conv2d(3, 5, 3), nn.Tanh(), nn.Flatten(), nn.Linear(20, 3)).to(
-        memory_format=layout
-    )
+    ours = nn.Sequential(nn.Conv2d(3, 5, 3), nn.Tanh(), nn.Flatten(), nn.Linear(20, 3))
+    ours[0].weight.data = laid_out(ours[0].weight.data)
     theirs, inputs, labels = copy.deepcopy(ours), torch.randn(6, 3, 4, 4), torch.arange(6) % 3
     task = SimpleNamespace(
         network=ours,

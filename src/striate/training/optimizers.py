@@ -33,6 +33,12 @@ def _flat(tensors: tuple[Tensor, ...]) -> list[Tensor]:
     return [it if it.is_contiguous() else it.as_strided([it.numel()], [1]) for it in tensors]
 
 
+def _close_gaps(parameter: Tensor) -> None:
+    """A weight cut from a larger one gets memory of its own, which `_flat` can then run through."""
+    if torch.empty_like(parameter, device="meta").stride() != parameter.stride():
+        parameter.data = parameter.data.clone()
+
+
 def _by_row(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """A table's distinct rows in use, and each one's gradient."""
     if not gradient.is_sparse:
@@ -55,6 +61,7 @@ class Optimizer(ABC):
         self._tables = {table.weight for table in sparse_tables(task.network)}
         for name, parameter in task.network.named_parameters():
             if parameter.requires_grad:
+                _close_gaps(parameter)
                 slots = self._slots_of(parameter, parameter in self._tables)
                 self.state |= {f"{slot}.{name}": tensor for slot, tensor in enumerate(slots)}
                 decay = 0.0 if _is_vector(parameter) else weight_decay
