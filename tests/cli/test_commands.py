@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from striate.cli import with_wildcards
 from striate.output import save_table, write_csv
+from striate.training.run import CHECKPOINT, Checkpoint
 
 QUICK = ("--engine", "torch", "--epochs", 1, "--report", "none")
 
@@ -183,13 +184,14 @@ def test_ctrl_c_then_resume(cli, bars_folder, tmp_path):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs ignore it
     ) as process:
-        next(line for line in process.stderr if line.startswith("Epoch 2/"))
+        epochs = (line for line in process.stderr if line.startswith("Epoch"))
+        next(line for line in epochs if Checkpoint.read(tmp_path / CHECKPOINT).history)
         process.send_signal(signal.SIGINT)
         err = process.stderr.read()
     assert process.returncode == 130 and "--resume" in err and "Traceback" not in err
-    epochs = len(table((tmp_path / "metrics.csv").read_text()))
-    code, out, err = cli(*arguments, "--resume", "--epochs", epochs, "--json")
-    assert code == 0 and "Resuming after epoch" in err and json.loads(out)["epochs"] == epochs
+    count = len(table((tmp_path / "metrics.csv").read_text()))
+    code, out, err = cli(*arguments, "--resume", "--epochs", count, "--json")
+    assert code == 0 and "Resuming after epoch" in err and json.loads(out)["epochs"] == count
 
 
 @pytest.mark.parametrize(("quota", "threads"), [("100000 100000", 1), ("max 100000", 2)])

@@ -11,6 +11,7 @@ from striate import StriateError
 from striate.tasks.classify.images.task import ClassifyImages
 from striate.training import model_file
 from striate.training.optimizers import Optimizer
+from striate.training.progress import Progress
 
 
 def rows(path):
@@ -95,6 +96,28 @@ def test_ctrl_c_leaves_the_best_model_though_no_save_was_due(
     torch.testing.assert_close(striate.load(tmp_path).network.state_dict(), weights[1])
     assert len(rows(tmp_path / "metrics.csv")) == 3
     assert train(bars_folder, out=tmp_path, resume=True, epochs=5).results["epochs"] == 5
+
+
+@pytest.mark.parametrize(("owner", "name"), [(Progress, "report"), (torch.Tensor, "copy_")])
+def test_ctrl_c_between_epochs_leaves_a_whole_model(
+    train, scores, bars_folder, tmp_path, monkeypatch, owner, name
+):
+    """It comes after the second epoch's line, or halfway through keeping its weights."""
+    monkeypatch.setattr("striate.training.loop._SAVING_SHARE", 1e-12)
+    weights, function, calls = scores(0.5, 0.9), getattr(owner, name), []
+
+    def call_and_stop(*arguments):
+        result = function(*arguments)
+        calls.append(len(weights))
+        if calls[-1] == 2 and calls.count(2) == 1:
+            raise KeyboardInterrupt
+        return result
+
+    monkeypatch.setattr(owner, name, call_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        train(bars_folder, "mlp", out=tmp_path, epochs=5)
+    torch.testing.assert_close(striate.load(tmp_path).network.state_dict(), weights[1])
+    assert len(rows(tmp_path / "metrics.csv")) == 2
 
 
 def test_early_stopping(train, scores, bars_folder):

@@ -41,39 +41,42 @@ class Loop:
         self.samples = {
             name: torch.zeros(task.sample_count, dtype=torch.float64) for name in ("loss", "visits")
         }
+        self._saved = len(history)  # epochs
         self.progress = Progress(settings.epochs, self.steps_per_epoch, len(history))
 
     def fit(self) -> None:
         """Train from the run's checkpoint on, and leave the best epoch's weights in the network."""
-        checkpoint, score = self.checkpoint, self.task.score_name
-        fingerprint = self.task.fingerprint()
+        checkpoint, fingerprint = self.checkpoint, self.task.fingerprint()
         if self.team.follow(lambda: fingerprint) != fingerprint:
             raise StriateError(f"Process {self.team.rank} has other data than the first. All need the same.")
         with self.run.claim(fingerprint), self.progress:
             self._restore()
-            size = sum(tensor.nbytes for part in self._state().values() for tensor in part.values())
-            next_save, unsaved = time.monotonic() + size / _SAVING_PACE / _SAVING_SHARE, False
-            while not self._finished():
-                try:
-                    metrics = self._epoch(len(checkpoint.history) + 1)
-                except BaseException:
-                    if unsaved:  # the checkpoint has moved on, but the best weights are a copy
-                        self.run.save_model(self.task.describe(checkpoint.best_metrics))
-                    raise
-                checkpoint.history.append(metrics)
-                checkpoint.tensors |= self._state()
-                # A tie goes to the later epoch, which has learned more than a small sample can show.
-                if not checkpoint.best_epoch or metrics[score] >= checkpoint.best_metrics[score]:
-                    checkpoint.keep_as_best()
-                unsaved = (now := time.monotonic()) < next_save and not self._finished()
-                if not unsaved:
-                    self.run.save(self.task.describe(checkpoint.best_metrics))
-                    next_save = now + (time.monotonic() - now) / _SAVING_SHARE
-                self.progress.report(metrics)
+            try:
+                self._epochs()
+            except BaseException:
+                if len(checkpoint.history) > self._saved:  # the state has moved on, but the best is a copy
+                    checkpoint.keep_if_best(self.task.score_name)
+                    self.run.save_model(self.task.describe(checkpoint.best_metrics))
+                raise
         if len(checkpoint.history) < self.settings.epochs:
             log.info("Stopped early: the score has not risen for %d epochs.", self.settings.patience)
         self.task.network.load_state_dict(checkpoint.tensors["best"])
         self.task.network.eval()
+
+    def _epochs(self) -> None:
+        checkpoint = self.checkpoint
+        size = sum(tensor.nbytes for part in self._state().values() for tensor in part.values())
+        next_save = time.monotonic() + size / _SAVING_PACE / _SAVING_SHARE
+        while not self._finished():
+            metrics = self._epoch(len(checkpoint.history) + 1)
+            checkpoint.tensors |= self._state()
+            checkpoint.history.append(metrics)
+            checkpoint.keep_if_best(self.task.score_name)
+            if (now := time.monotonic()) >= next_save or self._finished():
+                self.run.save(self.task.describe(checkpoint.best_metrics))
+                self._saved = len(checkpoint.history)
+                next_save = now + (time.monotonic() - now) / _SAVING_SHARE
+            self.progress.report(metrics)
 
     def _restore(self) -> None:
         if self.checkpoint.history:

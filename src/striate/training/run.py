@@ -60,13 +60,20 @@ class Checkpoint:
     def best_metrics(self) -> Metrics:
         return self.history[self.best_epoch - 1]
 
-    def keep_as_best(self) -> None:
-        """The last epoch's weights. They go into the memory of the best before, which is cheaper than new."""
-        self.best_epoch, best = len(self.history), self.tensors.setdefault("best", {})
+    def keep_if_best(self, score: str) -> None:
+        """Copy the last epoch's weights over the best, if better. A second call finishes a cut-off one.
+
+        A tie goes to the later epoch, which has learned more than a small sample can show.
+        """
+        last, is_worse = len(self.history), self.history[-1][score] < self.best_metrics[score]
+        if self.best_epoch == last or (self.best_epoch and is_worse):
+            return
+        best = self.tensors.setdefault("best", {})
         for name, tensor in self.tensors["network"].items():
             if name not in best:
                 best[name] = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
             best[name].copy_(tensor)
+        self.best_epoch = last
 
     def mean_losses(self) -> Tensor:
         return torch.div(self.tensors["samples"]["loss"], self.tensors["samples"]["visits"])
