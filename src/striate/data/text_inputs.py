@@ -34,10 +34,8 @@ class TextTable:
     @classmethod
     def open(cls, path: Path, columns: Columns) -> Self:
         table = read_table(path, names := columns.header_names(), columns.sheet)
-        chosen, headed = (
-            text_columns(table, columns.settled(table).text),
-            has_header(table, names, None, columns),
-        )
+        chosen = text_columns(table, columns.settled(table).text)
+        headed = has_header(table, names, None, columns)
         if headed and not columns.text and len(table.header.cells) > len(chosen):
             log.info("%s: the texts are taken from '%s'.", path, listing(map(table.header.cell, chosen)))
         return cls(table, chosen, headed, names)

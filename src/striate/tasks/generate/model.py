@@ -91,10 +91,8 @@ class ImageGenerator(Model):
         self, data: Data, *, path: str | None = None, label: str | None = None, sheet: str | None = None
     ) -> dict[str, Any]:
         with showing_notices():
-            views = ViewSet.of(
-                held_out(open_views(data, self.reading([data], path=path, label=label, sheet=sheet))),
-                self.scene.preprocessing,
-            )
+            columns = self.reading([data], path=path, label=label, sheet=sheet)
+            views = ViewSet.of(held_out(open_views(data, columns)), self.scene.preprocessing)
         return self.measure(views, self.backend(len(views) >= _LARGE_JOB).prepare(self.network.eval()))
 
     @torch.no_grad()

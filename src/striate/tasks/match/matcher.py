@@ -62,9 +62,8 @@ class Matcher(CorpusModel):
     ) -> Corpus:
         """The pairs that `evaluate` scores."""
         with showing_notices():
-            return held_out(
-                PairReader(self.labelled)(data, self.reading([data], text, label=label, sheet=sheet))
-            )
+            columns = self.reading([data], text, label=label, sheet=sheet)
+            return held_out(PairReader(self.labelled)(data, columns))
 
     def answers(
         self, inputs: Sequence[str], top: int = 1, text: Names = None, sheet: str | None = None

@@ -58,15 +58,12 @@ class TextClassifier(Classifier[TextSet]):
     def answers(
         self, inputs: Sequence[str], *, top: int = 1, text: Names = None, sheet: str | None = None
     ) -> Iterator[Sequence[object]]:
-        return self._table(
-            self.stream(read_inputs(inputs, self.reading(inputs, text, sheet=sheet)), top), top
-        )
+        texts = read_inputs(inputs, self.reading(inputs, text, sheet=sheet))
+        return self._table(self.stream(texts, top), top)
 
     def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:
-        top, columns = (
-            options.get("top", 1),
-            self.reading(inputs, options.get("text"), sheet=options.get("sheet")),
-        )
+        top = options.get("top", 1)
+        columns = self.reading(inputs, options.get("text"), sheet=options.get("sheet"))
         if len(inputs) != 1 or not is_table(os.fspath(inputs[0]), columns):
             return super()._save_answers(inputs, path, **options)
         table = TextTable.open(Path(inputs[0]).expanduser(), columns)

@@ -61,6 +61,7 @@ class ClassifyTexts(Classify[TextSet]):
                 yield indices, (padded_for(self.network, self.backend, self.tokens, indices),)
 
     def _packed(self, indices: Tensor) -> tuple[Tensor, ...]:
+        """Padded texts are only their tokens. `embed` also takes the places, and `forward` the bounds."""
         tokens, bounds = self.tokens.packed(indices)
         return tokens, places_in(tokens, bounds), owners_of(tokens.shape[1], bounds), bounds
 
