@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,6 +28,11 @@ def test_splits_are_stratified_and_seeded():
     first, again, other = (split_off_validation(classes, np.arange(603), seed) for seed in (0, 0, 1))
     assert np.bincount(classes[first], minlength=4).tolist() == [50, 10, 1, 0]
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_copies_of_one_sample_do_not_swell_the_validation_split(seed):
+    assert split_off_validation(np.zeros(130, int), np.arange(130).clip(max=30), seed).sum() == 3
 
 
 def test_a_set_over_the_limit_streams_from_disk(tmp_path, monkeypatch):

@@ -100,6 +100,32 @@ def test_running_text_is_not_taken_for_words(write, text):
     assert list(read_sentences(write("a.csv", text), Columns())) == ["Dogs run."]
 
 
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("Dogs,N\nrun,V\n\nCats,N\nnap,V\n", Columns(text=["1"], label="2")),
+        ("line,word,tag\n7,Dogs,N\n7,run,V\n8,Cats,N\n8,nap,V\n", Columns()),
+        ("doc,word,tag\n7,Dogs,N\n7,run,V\n\n7,Cats,N\n8,nap,V\n", Columns()),
+    ],
+)
+def test_sentences_without_the_usual_headings(write, text, columns):
+    corpus = open_tagged(path := write("t.csv", text), columns)["train"]
+    asked = read_sentences(path, Columns(usual=corpus.columns))
+    assert [*map(list, corpus.texts)] == [*asked] == [["Dogs", "run"], ["Cats", "nap"]]
+
+
+@pytest.mark.parametrize("row", ["Dogs run,N V", "\"['Dogs', 'run']\",\"['N', 'V']\""])
+def test_lists_written_as_text_are_refused(write, row):
+    with pytest.raises(StriateError, match="several words to a cell"):
+        open_tagged(write("t.csv", f"tokens,tags\n{row}\n"), Columns())
+
+
+def test_words_that_could_be_headings_are_tagged(write):
+    assert [*read_sentences(write("t.csv", "word\nA\nword\nis\n"), Columns())] == [["A", "word", "is"]]
+    lines = ["Dogs run.", "Word, sentence, paragraph.", "Cats nap."]
+    assert [*read_sentences(write("t.txt", "\n".join(lines)), Columns())] == lines
+
+
 def test_a_word_without_a_tag_is_named(write):
     with pytest.raises(StriateError, match=r"a\.csv, line 3: each word needs a tag"):
         open_tagged(write("a.csv", "word,tag\nZoë,B-X\npaid,\n"), Columns())

@@ -187,3 +187,47 @@ def test_numbers_that_training_tells_apart_stay_apart(train, capsys):
     assert model.classes.targets([("1",), ("1.0",), ("2.0",)]).tolist() == [0, 1, 2]
     with pytest.raises(StriateError, match=r"not in the training data: 02, 1\.00, 3\.1\."):
         model.classes.targets([("1.00",), ("02",), ("3.1",)])
+
+
+@pytest.mark.parametrize(("name", "texts"), [("kim-rand", 1), ("arc-i", 2)])
+@pytest.mark.parametrize("classes", ["01", "ab"])
+def test_another_column_stands_for_the_labels_only_if_it_names_the_classes(
+    train, write_rows, tmp_path, name, texts, classes
+):
+    rows = [(*[f"it is {n}", f"so was {n}"][:texts], classes[n % 2]) for n in range(12)]
+    first, later = (
+        write_rows(tmp_path / f"{heading}.csv", [(*["one", "two"][:texts], heading), *rows])
+        for heading in ("kind", "verified")
+    )
+    model = train(first, name, **SMALL)
+    assert model.evaluate(later, label="verified") == model.evaluate(first)
+    if classes == "ab":
+        assert model.evaluate(later) == model.evaluate(first)
+    else:
+        with pytest.raises(StriateError, match=r"verified\.csv lacks the training data's column 'kind'"):
+            model.evaluate(later)
+
+
+def test_a_missing_part_of_the_texts_is_named(train, rows, write_rows, tmp_path):
+    first = write_rows(tmp_path / "a.csv", [("title", "body", "label"), *(("So", *row) for row in rows)])
+    model, later = train(first, "kim-rand", text=["title", "body"], **SMALL), tmp_path / "b.csv"
+    with pytest.raises(StriateError, match="no column called 'body'"):
+        asked(model, write_rows(later, [("title",), ("fine film",)]))
+    assert asked(model, later, text="title") == ["fine film"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "text,label\nso fine,a\nso dull,b", ["so fine", "so dull"]),
+        ("a.txt", "a\tso fine\nb\tso dull\na\tso good\n", ["so fine", "so dull", "so good"]),
+        ("a.txt", "Text, as they say, matters.\nso\tdull\n", ["Text, as they say, matters.", "so\tdull"]),
+        ("a.txt", "__label__a\tso fine\n__label__b\tso dull\n", ["so fine", "so dull"]),
+        ("a.csv", "so fine\nQuestion?\nso dull\n", ["so fine", "Question?", "so dull"]),
+        ("a.csv", "text\nso fine\ntext\n", ["so fine", "text"]),
+        ("a.tsv", "text\nfine, I think\nso dull\n", ["fine, I think", "so dull"]),
+    ],
+)
+def test_each_text_is_asked_about_and_nothing_else(reviews_run, tmp_path, name, content, texts):
+    (tmp_path / name).write_text(content)
+    assert asked(striate.load(reviews_run), tmp_path / name) == texts

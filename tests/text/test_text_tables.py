@@ -49,8 +49,10 @@ def test_chinese_as_windows_saves_it(tmp_path, write_rows, reviews, encoding):
         [HEADER, (), *ROWS[:3], ("", ""), *ROWS[3:], (), ()],
         [HEADER, *ROWS[:3], HEADER, *ROWS[3:]],
         [("", "label", "text"), *((number, label, text) for number, (text, label) in enumerate(ROWS))],
+        [("Made by", "Sales"), ("Year", "2024"), HEADER, *ROWS],
+        [("Made by", "Sales"), ("Year", "2024"), (), ("Review", "Stars"), *ROWS],
     ],
-    ids=["letter case", "title", "padded title", "empty rows", "repeated header", "index"],
+    ids=["letter case", "title", "padded title", "empty rows", "repeated header", "index", "notes", "gap"],
 )
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 def test_an_untidy_table_gives_the_clean_ones_rows(tmp_path, write_rows, write_workbook, rows, suffix):
@@ -158,14 +160,35 @@ def test_a_class_with_a_headings_name_makes_no_header(tmp_path, write_rows):
     assert read(write_rows(tmp_path / "t.csv", rows)) == rows
 
 
+@pytest.mark.parametrize("place", [0, 1, 5])
+@pytest.mark.parametrize("row", [("When do you open?", "Question"), ("Comment", "a"), ("Message!", "c")])
+def test_a_lone_cell_with_a_headings_name_makes_no_header(tmp_path, write_rows, row, place):
+    rows = [(f"It came {n} days late", "ab"[n % 2]) for n in range(8)]
+    rows.insert(place, row)
+    assert read(write_rows(tmp_path / "t.csv", [("Feedback", "Kind"), *rows])) == rows
+
+
+def test_a_header_is_kept_though_its_index_has_no_heading(tmp_path, write_rows):
+    rows = [("", "Feedback", "Kind"), *((n, f"It came {n} days late", "ab"[n % 2]) for n in range(8))]
+    texts = open_text_splits(write_rows(tmp_path / "t.csv", rows), Columns())["train"]
+    assert (len(texts), texts.columns.text, texts.columns.label) == (8, ("Feedback",), "Kind")
+
+
+@pytest.mark.parametrize("text", ["très bon".encode(), ["très", "bon"]])
+def test_bytes_and_lists_of_words_are_texts(tmp_path, text):
+    pyarrow.parquet.write_table(pyarrow.table({"text": [text], "label": ["a"]}), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet") == [("très bon", "a")]
+
+
 def test_a_models_column_numbers_yield_to_a_header(tmp_path, write_rows):
     path = write_rows(tmp_path / "t.csv", [HEADER, *ROWS])
     assert read(path, usual=Columns(label="1", text=["2"])) == ROWS
 
 
-def test_sheets(tmp_path, write_workbook):
+def test_sheets(tmp_path, write_workbook, capsys):
     notes, rows = [("Made by",), ("the survey",)], [HEADER, ("good", 1), ("bad", 2.0)]
     assert read(write_workbook(tmp_path / "a.xlsx", notes=notes, data=rows)) == [("good", "1"), ("bad", "2")]
+    assert "only the sheet 'data' is read" in capsys.readouterr().err
     path = write_workbook(tmp_path / "b.xlsx", May=rows, June=[HEADER, *ROWS])
     with pytest.raises(StriateError, match="--sheet: May, June"):
         read(path)

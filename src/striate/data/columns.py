@@ -66,6 +66,7 @@ class Columns:
         usual = self.usual or NO_COLUMNS
         texts = _parts(table, usual.text)
         moved = _headed(table, headings) or _has_moved(table, texts, usual.path)
+        some_named = table.named([name for name in texts if not name.isdigit()])  # then the rest are missed
 
         def kept(name: str | None) -> str | None:
             return name if name and (table.named([name]) if moved else chosen(table, name)) else None
@@ -73,7 +74,7 @@ class Columns:
         return replace(
             self,
             path=self.path or kept(usual.path),
-            text=self.text or (usual.text if all(map(kept, texts)) else ()),
+            text=self.text or (usual.text if some_named or all(map(kept, texts)) else ()),
             label=self.label or kept(usual.label),
         )
 
@@ -81,6 +82,22 @@ class Columns:
         """Whether a cell holds classes that are known."""
         names = set(map(without_point, _labels(cell, self.label_separator)))
         return bool(names) and names <= set(map(without_point, self.classes))
+
+    def check_label(self, table: Table, column: int, headed: bool) -> None:
+        """Refuse a stand-in for the training data's column of labels, unless it names the classes."""
+        name = (self.usual or NO_COLUMNS).label
+        if (
+            self.label
+            or not (headed and name)
+            or name.isdigit()
+            or column in table.named([name, *LABEL_NAMES])
+        ):
+            return
+        if _is_numeric(values := table.values(column)) or not _mostly(self.is_label, values):
+            raise StriateError(
+                f"{table.path} lacks the training data's column '{name}'. Leave the file out, or name its "
+                f"labels with --label; the columns are: {listing(filter(None, table.header.cells), 30)}."
+            )
 
     def stored(self) -> dict[str, object]:
         """For a model file's header."""
@@ -105,7 +122,7 @@ def text_columns(table: Table, names: Sequence[str]) -> list[int]:
         return [table.one_of(chosen(table, part), "texts", "--text", part) for part in _parts(table, names)]
     labels = table.named(LABEL_NAMES)
     others = [c for c in _filled_columns(table) if c not in labels and not _is_numeric(table.values(c))]
-    prose = [column for column in others if _is_prose(table.values(column))]
+    prose = [column for column in others if is_prose(table.values(column))]
     return [table.one_of(_headed(table, TEXT_NAMES) or prose or others, "texts", "--text")]
 
 
@@ -215,7 +232,7 @@ def _has_moved(table: Table, texts: Sequence[str], path: str | None) -> bool:
     if path:
         return any(not any(map(names_image, files)) for files in cells([path])) and bool(image_columns(table))
     misfit = any(_is_numeric(values) or not _mostly_distinct(values) for values in cells(texts))
-    return misfit and any(_is_prose(table.values(column)) for column in _filled_columns(table))
+    return misfit and any(is_prose(table.values(column)) for column in _filled_columns(table))
 
 
 def _parts(table: Table, names: Sequence[str]) -> list[str]:
@@ -246,7 +263,7 @@ def _is_numeric(values: list[str]) -> bool:
     return not any(cell.strip("0123456789.,+-") for cell in values)
 
 
-def _is_prose(values: list[str]) -> bool:
+def is_prose(values: list[str]) -> bool:
     return _mostly_distinct(values) and _mostly(_is_wordy, values)
 
 

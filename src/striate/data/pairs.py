@@ -23,7 +23,7 @@ from striate.data.folders import is_file, user_path
 from striate.data.labels import class_name
 from striate.data.sources import Data
 from striate.data.split_files import read_splits, split_paths
-from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
+from striate.data.tables import SENTENCE_ENDS, TABLE_SUFFIXES, Row, Table, read_table
 from striate.data.text_inputs import STANDARD_INPUT, read_inputs
 from striate.errors import StriateError, listing
 
@@ -73,7 +73,7 @@ class PairTable:
         return cls(table, chosen, names, columns)
 
     def is_headed(self, label: int | None = None) -> bool:
-        sentences = all(cell.endswith(tuple(".!?。")) for cell in self.pair(self.table.header))
+        sentences = all(cell.endswith(SENTENCE_ENDS) for cell in self.pair(self.table.header))
         return has_header(self.table, self.names, label, self.choices) and not sentences
 
     def titles(self, label: int | None = None) -> Columns:
@@ -83,7 +83,7 @@ class PairTable:
         return data_rows(self.table, self.is_headed(label), self.names)
 
     def pair(self, row: Row) -> Strings:
-        return tuple(map(row.cell, self.columns))
+        return tuple(map(row.text, self.columns))
 
     def complete_rows(self, label: int | None = None) -> list[Row]:
         rows = list(self.rows(label))
@@ -128,6 +128,8 @@ class PairReader:
         pairs = PairTable.open(path, columns)
         unlabelled = not self.labelled and (columns.label or (columns.usual or NO_COLUMNS).label) == NO_LABELS
         label = None if unlabelled else self._label(pairs, columns.settled(pairs.table, _HEADINGS).label)
+        if self.labelled and label is not None:
+            columns.check_label(pairs.table, label, pairs.is_headed(label))
         rows = pairs.complete_rows(label)
         titles = replace(pairs.titles(), label=NO_LABELS) if unlabelled else pairs.titles(label)
         labels = None if label is None else [(class_name(row.cell(label)),) for row in rows]

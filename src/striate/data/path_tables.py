@@ -29,7 +29,8 @@ def read_path_table(path: Path, columns: Columns) -> Samples:
     column = table.one_of(
         chosen(table, label) if label else table.named(LABEL_NAMES) or others, "labels", "--label", label
     )
-    found = Columns.of(table, not names_image(table.header.cell(files)), column, path=files)
+    columns.check_label(table, column, headed := not names_image(table.header.cell(files)))
+    found = Columns.of(table, headed, column, path=files)
     rows, labels, multi_label = read_labels(_rows(table, files), column, columns, path)
     images = [_file(table, row.cell(files)) for row in rows]
     return Samples([str(image) for image in images], images, labels, multi_label, columns=found)

@@ -21,11 +21,15 @@ def split_off_validation(
     """Mark the same share of each class for validation, keeping samples with one digest on one side.
 
     A class gives at least one picture, unless that would leave it none to train on.
+    One whose copies alone would exceed the share comes last.
     """
-    _, first, picture_of = np.unique(digests, return_index=True, return_inverse=True)
+    _, first, picture_of, copies = np.unique(
+        digests, return_index=True, return_inverse=True, return_counts=True
+    )
     share = min(VALIDATION_SHARE, VALIDATION_MOST / len(first))
     shuffled = np.random.default_rng(seed).permutation(len(first))
-    by_class = shuffled[np.argsort(classes[first[shuffled]], kind="stable")]
+    is_heavy = copies > np.maximum(share * np.bincount(classes)[classes[first]], 1)
+    by_class = shuffled[np.lexsort((is_heavy[shuffled], classes[first[shuffled]]))]
     counts = np.unique(classes[first], return_counts=True)[1]
     held_out = np.zeros(len(first), bool)
     for pictures in np.split(by_class, counts.cumsum()[:-1]):

@@ -17,6 +17,7 @@ from striate.errors import StriateError
 log = logging.getLogger(__name__)
 
 _SAMPLE_LINES = 500  # that the separator is told from
+_SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 csv.field_size_limit(2**31 - 1)
@@ -31,9 +32,10 @@ def read_separated(file: TextFile) -> Iterator[tuple[int, list[str]]]:
         rows = (line.split("\t") for line in sample) if separator == "\t" else quoted
         return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
-    separator = max("\t,;|", key=split_rows)
-    if 4 * split_rows(separator) < sum(map(bool, csv.reader(sample))):
-        separator = ","  # one column, some of whose texts hold a separator
+    separator = max(_SEPARATORS, key=split_rows)
+    is_tsv, first = file.path.suffix.lower() == ".tsv", "".join(sample[:1])
+    if 4 * split_rows(separator) < sum(map(bool, csv.reader(sample))) or (is_tsv and separator not in first):
+        separator = "\t" if is_tsv else ","  # one column, some of whose texts hold a separator
     # Programs write tab-separated files with quote marks as plain text. Then each line is a whole row.
     tabs = (line.count("\t") for line in file.lines() if line.strip())
     if separator == "\t" and len(set(dropwhile(lambda count: not count, tabs))) == 1:  # below any title
@@ -52,6 +54,11 @@ def read_separated(file: TextFile) -> Iterator[tuple[int, list[str]]]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise StriateError(f"{file.path}, line {line}: {error}. Check the quotes.") from None
+
+
+def rough_cells(line: str, separators: str = _SEPARATORS) -> list[str]:
+    """Those of a line that may be a header, in a file that may be no table."""
+    return [cell.strip(' "') for cell in re.split(f"[{separators}]", line)]
 
 
 def _unquoted(cell: str) -> str:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that was a list in JSON or Parquet
+SENTENCE_ENDS = tuple(".!?。")
 HEADER_ROWS = 20  # how far down a header may be
 _SAMPLE_ROWS = 500  # that the header and the columns are told from
 
@@ -32,6 +33,10 @@ class Row(NamedTuple):
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+    def text(self, column: int) -> str:
+        """The cell, with spaces between the items of a list."""
+        return self.cell(column).replace(LIST_SEPARATOR, " ").strip()
 
 
 @dataclass(frozen=True)
@@ -86,9 +91,8 @@ def read_table(path: Path, header_names: Collection[str], sheet: str | None = No
     if len(first) < 2:
         raise StriateError(f"{path} has no rows below a header.")
     if start := _find_header(first, expected):
-        log.info(
-            "%s: the header is taken from line %d, and what is above it left out.", path, first[start].line
-        )
+        message = "%s: the header is taken from line %d, and the rows above it are left out (%d)."
+        log.info(message, path, first[start].line, start)
     header, sample = first[start], first[start + 1 :]
     return Table(path, sheet, header, sample, _checked(chain(sample, rows), header, expected, path))
 
@@ -98,22 +102,41 @@ def _find_header(rows: list[Row], expected: set[str]) -> int:
     # A name that recurs in its column, other than in a repeated header, is a value: a class called "review".
     uses = Counter(cell for cells in {tuple(row.cells) for row in rows} for cell in enumerate(cells))
 
+    def is_full(index: int) -> bool:
+        has_index = not rows[index].cell(0) and rows[index + 1].cell(0).isdecimal()  # as pandas writes it
+        return _filled(rows[index].cells) + has_index >= width
+
+    def follows_notes(index: int) -> bool:
+        """Whether the full rows above may be notes, and this one is unlike the data."""
+        row, full = rows[index], sum(map(is_full, range(index)))
+        apart = full == 1 or row.line > rows[index - 1].line + 1
+        unique = all(uses[column, cell] == 1 for column, cell in enumerate(row.cells) if cell)
+        return not full or (apart and unique and all(map(is_heading, row.cells)))
+
     def merit(index: int) -> tuple[int, bool]:
-        cells = rows[index].cells
-        names = (name for column, name in enumerate(cells) if uses[column, name] == 1 or not index)
-        return _matches(names, expected), _filled(cells) >= width
+        names = (
+            name for column, name in enumerate(rows[index].cells) if uses[column, name] == 1 or not index
+        )
+        matches = _matches(names, expected)
+        return matches if matches > 1 or follows_notes(index) else 0, is_full(index)
 
     return max(range(min(len(rows) - 1, HEADER_ROWS)), key=merit)
 
 
+def is_heading(cell: str) -> bool:
+    """Whether it could be one, as opposed to a sentence. "No." could."""
+    return len(cell.split()) <= 3 and not (len(cell) > 3 and cell.endswith(SENTENCE_ENDS))
+
+
 def _checked(rows: Iterable[Row], header: Row, expected: set[str], path: Path) -> Iterator[Row]:
+    may_recur = _filled(header.cells) > 1 and _matches(header.cells, expected)  # a lone "word" may be one
     for row in rows:
         if any(row.cells[len(header.cells) :]):
             raise StriateError(
                 f"{path}, line {row.line}: more cells than the header has. Put quotes round a cell "
                 "that holds the separator."
             )
-        if row.cells != header.cells or not _matches(header.cells, expected):  # a header may be repeated
+        if row.cells != header.cells or not may_recur:
             yield row
 
 
@@ -128,6 +151,8 @@ def _read_sheet(path: Path, sheet: str | None, expected: set[str]) -> tuple[str,
         raise StriateError(f"Choose a sheet of {path} with --sheet: {listing(sheets)}.")
     if sheet and sheet not in sheets:  # it is another input's
         log.info("%s has no sheet called '%s', so '%s' is read.", path, sheet, chosen[0])
+    elif not sheet and len(filled) > 1:
+        log.info("%s: only the sheet '%s' is read. To choose another, give --sheet.", path, chosen[0])
     return chosen[0], sheets[chosen[0]]
 
 
@@ -138,6 +163,8 @@ def no_such_sheet(path: Path, sheet: str, sheets: Iterable[str]) -> StriateError
 def _text(value: object) -> str:
     if isinstance(value, list):
         return LIST_SEPARATOR + LIST_SEPARATOR.join(map(_text, value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None or value != value else str(value).strip()  # NaN marks a gap

@@ -52,7 +52,7 @@ def _read(path: Path, columns: Columns) -> Corpus:
 def _table_sentences(source: WordTable) -> Iterator[list[Row]]:
     """As `read_columns` gives them. A sentence that has no tags yet is left out."""
     path, words, tags, untagged = source.table.path, source.word_column, source.tag_column(), []
-    for rows in source.sentences(source.table.rows):
+    for rows in source.sentences(source.rows()):
         if not any(any(items(row.cell(tags))) for row in rows):
             untagged.append(rows[0].line)
             continue

@@ -48,6 +48,14 @@ class TextFile:
                 ) from None
 
 
+def first_lines(path: Path) -> list[str]:
+    """A quick look, by which to tell the file's format."""
+    with path.open("rb") as file:
+        start, is_whole = file.read(2**16), not file.read(1)
+    lines = start.decode(detect_encoding(start) or "ascii", "replace").splitlines()
+    return lines if is_whole else lines[:-1] or lines
+
+
 def read_text(path: Path) -> str:
     return "".join(TextFile.open(path).lines())
 

@@ -11,9 +11,10 @@ from typing import Self
 
 from striate.data.columns import NO_COLUMNS, Columns, data_rows, has_header, text_columns
 from striate.data.folders import files_under, is_file, user_path
-from striate.data.tables import TABLE_SUFFIXES, Row, Table, read_table
-from striate.data.text_files import read_lines
-from striate.data.text_sources import joined, read_document, without_labels
+from striate.data.table_formats import rough_cells
+from striate.data.tables import TABLE_SUFFIXES, Row, Table, is_heading, read_table
+from striate.data.text_files import first_lines, read_lines
+from striate.data.text_sources import has_label_lines, joined, read_document, without_labels
 from striate.errors import StriateError, listing
 
 log = logging.getLogger(__name__)
@@ -48,11 +49,21 @@ class TextTable:
 
 
 def is_table(argument: str, columns: Columns) -> bool:
-    """A .txt file has a text on each line, unless the user has named its columns."""
-    suffix = Path(argument).suffix.lower()
-    return (
-        suffix in TABLE_SUFFIXES and (suffix != ".txt" or bool(columns.text)) and is_file(user_path(argument))
-    )
+    """A .txt file has a text on each line, unless it has columns, or the user has named them."""
+    suffix, path = Path(argument).suffix.lower(), user_path(argument)
+    if suffix not in TABLE_SUFFIXES or not is_file(path):
+        return False
+    return suffix != ".txt" or bool(columns.text) or _has_columns(path, columns)
+
+
+def _has_columns(path: Path, columns: Columns) -> bool:
+    """Whether its first line is a header, or all have tabs."""
+    lines = [line.strip() for line in first_lines(path) if line.strip()]
+    if len(lines) < 2 or has_label_lines(path):
+        return False
+    first, names = rough_cells(lines[0].casefold()), set(map(str.casefold, columns.header_names()))
+    is_header = len(first) > 1 and all(map(is_heading, first)) and not names.isdisjoint(first)
+    return is_header or all("\t" in line for line in lines)
 
 
 def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = NO_COLUMNS) -> Iterator[str]:

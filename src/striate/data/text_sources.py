@@ -21,7 +21,7 @@ from striate.data.samples import Samples
 from striate.data.sources import Data, open_class_folders
 from striate.data.split_files import read_splits, split_tables
 from striate.data.tables import TABLE_SUFFIXES, Row, read_table
-from striate.data.text_files import detect_encoding, read_lines
+from striate.data.text_files import detect_encoding, first_lines, read_lines
 from striate.data.text_set import TextSet
 from striate.errors import StriateError, listing
 
@@ -46,11 +46,9 @@ def open_text_splits(data: Data, columns: Columns) -> dict[str, TextSet]:
 
 def has_label_lines(path: Path) -> bool:
     """Whether a file is in fastText's format."""
-    with path.open("rb") as file:
-        start = file.read(2**16)
     if path.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"}:  # a table's labels may keep the prefix
         return False
-    return LABEL_PREFIX.encode() in start.replace(b"\0", b"")  # without the zeros of UTF-16
+    return any(LABEL_PREFIX in line for line in first_lines(path))
 
 
 def without_labels(line: str) -> str:
@@ -60,7 +58,7 @@ def without_labels(line: str) -> str:
 
 
 def joined(row: Row, columns: Sequence[int]) -> str:
-    return "\n".join(filter(None, map(row.cell, columns)))
+    return "\n".join(filter(None, map(row.text, columns)))
 
 
 def _read_file(path: Path, columns: Columns) -> TextSet:
@@ -86,6 +84,7 @@ def _read_file(path: Path, columns: Columns) -> TextSet:
         chosen = listing(map(table.header.cell, texts)), table.header.cell(column)
         log.info("%s: the texts are taken from '%s', and the labels from '%s'.", path, *chosen)
     headed = has_header(table, names, column, columns)
+    columns.check_label(table, column, headed)
     rows = filled_in(list(data_rows(table, headed, names)), texts, "a text", path)
     rows, labels, multi_label = read_labels(rows, column, columns, path)
     places = [f"{path.name}:{row.line}" for row in rows]

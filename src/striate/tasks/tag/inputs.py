@@ -9,8 +9,9 @@ from pathlib import Path
 from striate.data.columns import Columns
 from striate.data.conll import has_columns, read_columns
 from striate.data.folders import is_file, user_path
-from striate.data.text_inputs import is_table, read_inputs
-from striate.data.word_tables import WordTable
+from striate.data.tables import TABLE_SUFFIXES
+from striate.data.text_inputs import read_inputs
+from striate.data.word_tables import PLAIN_SUFFIXES, WordTable
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ Sentence = str | Sequence[str]  # running text, or its words
 def read_sentences(argument: str | os.PathLike[str], columns: Columns) -> Iterable[Sentence]:
     if is_file(path := user_path(argument)):
         if source := word_table(path, columns):
-            return map(source.words, source.sentences(source.table.rows))
+            return map(source.words, source.sentences(source.rows()))
         if is_conll(path):
             log.info("%s is read as CoNLL columns, with a word on each line.", path)
             return ([row.cells[0] for row in rows] for rows in read_columns(path, columns, tagged=False))
@@ -33,4 +34,4 @@ def word_table(path: Path, columns: Columns) -> WordTable | None:
 
 
 def is_conll(path: Path) -> bool:
-    return (path.suffix.lower() == ".tsv" or not is_table(str(path), Columns())) and has_columns(path)
+    return path.suffix.lower() not in {*TABLE_SUFFIXES} - {*PLAIN_SUFFIXES} and has_columns(path)

@@ -73,9 +73,7 @@ class Tagger(CorpusModel):
     def _annotator(self, file: Path, text: Names = None, sheet: str | None = None) -> Annotator | None:
         columns = self.reading([file], text, sheet=sheet)
         if source := word_table(file, columns):
-            table = TextTable(
-                source.table, [source.word_column], True, source.table.header.cells, spaced=True
-            )
+            table = TextTable(source.table, [source.word_column], source.headed, source.names, spaced=True)
             return table, partial(self._of_words, source)
         if not is_table(str(file), columns) or is_conll(file):
             return None
