@@ -220,6 +220,7 @@ def test_a_missing_part_of_the_texts_is_named(train, rows, write_rows, tmp_path)
     ("name", "content", "texts"),
     [
         ("a.txt", "text,label\nso fine,a\nso dull,b", ["so fine", "so dull"]),
+        ("a.txt", "Of May\n\ntext\tlabel\nso fine\ta\nso dull\tb", ["so fine", "so dull"]),
         ("a.txt", "a\tso fine\nb\tso dull\na\tso good\n", ["so fine", "so dull", "so good"]),
         ("a.txt", "Text, as they say, matters.\nso\tdull\n", ["Text, as they say, matters.", "so\tdull"]),
         ("a.txt", "__label__a\tso fine\n__label__b\tso dull\n", ["so fine", "so dull"]),

@@ -12,7 +12,7 @@ from typing import Self
 from striate.data.columns import NO_COLUMNS, Columns, data_rows, has_header, text_columns
 from striate.data.folders import files_under, is_file, user_path
 from striate.data.table_formats import rough_cells
-from striate.data.tables import TABLE_SUFFIXES, Row, Table, is_heading, read_table
+from striate.data.tables import HEADER_ROWS, TABLE_SUFFIXES, Row, Table, is_heading, read_table
 from striate.data.text_files import first_lines, read_lines
 from striate.data.text_sources import has_label_lines, joined, read_document, without_labels
 from striate.errors import StriateError, listing
@@ -57,13 +57,15 @@ def is_table(argument: str, columns: Columns) -> bool:
 
 
 def _has_columns(path: Path, columns: Columns) -> bool:
-    """Whether its first line is a header, or all have tabs."""
+    """Whether all lines have tabs, or one is a header: with a known name, or two if it is below a title."""
     lines = [line.strip() for line in first_lines(path) if line.strip()]
     if len(lines) < 2 or has_label_lines(path):
         return False
-    first, names = rough_cells(lines[0].casefold()), set(map(str.casefold, columns.header_names()))
-    is_header = len(first) > 1 and all(map(is_heading, first)) and not names.isdisjoint(first)
-    return is_header or all("\t" in line for line in lines)
+    names = set(map(str.casefold, columns.header_names()))
+    return all("\t" in line for line in lines) or any(
+        len(cells) > 1 and all(map(is_heading, cells)) and len(names.intersection(cells)) > bool(above)
+        for above, cells in enumerate(rough_cells(line.casefold()) for line in lines[:HEADER_ROWS])
+    )
 
 
 def read_inputs(arguments: Iterable[str | os.PathLike[str]], columns: Columns = NO_COLUMNS) -> Iterator[str]:
