@@ -67,6 +67,12 @@ def test_json_lines_and_parquet(tmp_path):
     assert read(tmp_path / "t.jsonl") == read(tmp_path / "t.parquet") == ROWS
 
 
+def test_the_keys_of_json_are_always_the_header(tmp_path):
+    rows = [("Comment", "Topic"), *((f"It came {n} days late", "ab"[n % 2]) for n in range(8))]
+    (tmp_path / "t.jsonl").write_text("\n".join(json.dumps({"said": a, "kind": b}) for a, b in rows))
+    assert read(tmp_path / "t.jsonl") == rows
+
+
 def test_not_a_number_is_a_gap_and_no_class(tmp_path, capsys):
     records = [{"text": "good", "label": 1}, {"text": "unsure", "label": float("nan")}]
     (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))

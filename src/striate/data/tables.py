@@ -90,7 +90,7 @@ def read_table(path: Path, header_names: Collection[str], sheet: str | None = No
     first = list(islice(rows, _SAMPLE_ROWS))
     if len(first) < 2:
         raise StriateError(f"{path} has no rows below a header.")
-    if start := _find_header(first, expected):
+    if start := _find_header(first, expected) if first[0].line else 0:  # line 0 is JSON's or Parquet's keys
         message = "%s: the header is taken from line %d, and the rows above it are left out (%d)."
         log.info(message, path, first[start].line, start)
     header, sample = first[start], first[start + 1 :]
