@@ -82,7 +82,7 @@ def for_fasttext(texts: Iterable[str]) -> Iterator[str]:
 
 def train_fasttext(folder: Path, work: Path) -> Path:
     texts, labels = read(folder / "train.csv")
-    lines = list(map("__label__{} {}".format, labels, for_fasttext(texts)))
+    lines = list(map("__label__{} {}".format, labels, for_fasttext(texts), strict=True))
     random.Random(0).shuffle(lines)
     settings = ("-wordNgrams", 2, "-epoch", 25, "-lr", 0.5, "-bucket", 200_000, "-thread", 1)
     output("fasttext", "supervised", "-input", write(work / "lines", lines), "-output", work / "f", *settings)

@@ -18,7 +18,7 @@ from striate.tasks import ImageClassifier, train
 
 __all__ = ["CNNClassifier"]
 
-Samples = list[str] | list[list[str]] | NDArray[np.uint8]
+type Samples = list[str] | list[list[str]] | NDArray[np.uint8]
 
 
 class CNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

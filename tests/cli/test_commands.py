@@ -175,6 +175,12 @@ def test_a_mistake_gets_one_message(cli, bars_folder, bars_run, tmp_path, monkey
     assert message in err.splitlines()[-1]
 
 
+def test_an_export_ends_with_nothing_but_its_own_line(bars_run, tmp_path):
+    command = [sys.executable, "-m", "striate", "export", bars_run, tmp_path / "m.onnx"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert len((done.stdout + done.stderr).splitlines()) == 1
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_then_resume(cli, bars_folder, tmp_path):
     arguments = ["train", str(bars_folder), "--model", "mlp", "--engine", "torch", "--out", str(tmp_path)]

@@ -321,4 +321,4 @@ def test_a_seeded_run_repeats_bit_for_bit():
     second = copy.deepcopy(first)
     curves = [train(model, Compiled(model), 20)[0] for model in (first, second)]
     assert torch.equal(*curves)
-    assert all(map(torch.equal, first.parameters(), second.parameters()))
+    assert all(map(torch.equal, first.parameters(), second.parameters(), strict=True))

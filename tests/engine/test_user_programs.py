@@ -56,7 +56,8 @@ def test_a_gradient_taken_inside():
         y = first(x)
         return torch.autograd.grad(second(y).sum(), y)
 
-    as_eager(slope, lambda run, model: run(variable(2, 4, 4, 4)))
+    with torch._dynamo.config.patch(trace_autograd_ops=True):  # or Dynamo leaves the whole function alone
+        as_eager(slope, lambda run, model: run(variable(2, 4, 4, 4)))
 
 
 def test_arguments_that_overlap_only_in_a_later_call():

@@ -1,3 +1,6 @@
+import selectors
+import socket
+
 import huggingface_hub
 import pytest
 import torch
@@ -5,6 +8,7 @@ from safetensors.torch import save_file
 
 from striate import models
 from striate.errors import StriateError
+from striate.models.hub import download
 
 
 def saved(path, name, rename=lambda key: key, **options):
@@ -75,6 +79,19 @@ def test_without_a_network_uses_the_cache_or_says_how_to_go_on(tmp_path, monkeyp
     original = saved(tmp_path / "weights", "mobilenetv2")
     cache["timm/mobilenetv2_100.ra_in1k"] = str(tmp_path / "weights")
     assert torch.equal(models.pretrained("mobilenetv2").classifier.weight, original.classifier.weight)
+
+
+def test_a_timeout_of_years_is_waited_for_as_long_as_can_be(monkeypatch):
+    def wait_and_fetch(repository, name):
+        ours, theirs = socket.socketpair()
+        with ours, theirs, selectors.DefaultSelector() as selector:
+            selector.register(ours, selectors.EVENT_WRITE)
+            selector.select(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
+        return name
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", wait_and_fetch)
+    assert download("no/such", "file", "give up").name == "file"
 
 
 def test_imagenet_classes():

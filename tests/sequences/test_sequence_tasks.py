@@ -33,7 +33,9 @@ def table(output):
 
 def write_conll(path, sentences, tags):
     rows = zip(sentences, tags, strict=True)
-    path.write_text("\n".join("".join(map("{} {}\n".format, *row)) for row in rows), encoding="utf-8")
+    path.write_text(
+        "\n".join("".join(map("{} {}\n".format, *row, strict=True)) for row in rows), encoding="utf-8"
+    )
     return path
 
 

@@ -17,7 +17,7 @@ def test_figures_match_scikit_learn(seed, count, multi_label):
     )
     figures = Classes(tuple("abcd"), multi_label).measure(torch.tensor(answers), torch.tensor(targets))
     precision, recall, f1, support = metrics.precision_recall_fscore_support(
-        targets, answers, labels=range(4), zero_division=0
+        targets, answers, labels=range(4), average=None, zero_division=0
     )
     ours = [list(entry.values()) for entry in figures["per_class"].values()]
     np.testing.assert_allclose(ours, np.transpose([precision, recall, support]))

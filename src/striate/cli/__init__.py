@@ -43,10 +43,15 @@ def striate_command(
     """Train convolutional networks on the computer you already have."""
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would list its objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # Importing PyTorch makes many lasting objects. Scanning them again and again takes a third of a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata, in files that decode all the same

@@ -3,13 +3,11 @@
 import inspect
 import os
 from collections.abc import Callable
-from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypedDict, get_args, get_type_hints
 
 from typer import Argument, Option
 
 from striate.errors import StriateError
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def panel(name: str, text: str) -> Any:
@@ -46,7 +44,7 @@ class Tables(TypedDict, total=False):
     sheet: Sheet
 
 
-def with_group(command: Command) -> Command:
+def with_group[Command: Callable[..., None]](command: Command) -> Command:
     """Show Typer `**name: Unpack[Group]` as the group's options, each None unless it is given."""
     signature = inspect.signature(command)
     *own, rest = signature.parameters.values()

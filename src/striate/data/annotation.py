@@ -10,7 +10,7 @@ from striate.data.tables import LIST_SEPARATOR, Row
 from striate.data.text_inputs import TextTable
 from striate.output import fill_cell, replacing, save_table
 
-Answering = Callable[[Iterable[Row]], Iterator[Sequence[object]]]  # gives headings, then cells for each row
+type Answering = Callable[[Iterable[Row]], Iterator[Sequence[object]]]  # headings, then each row's cells
 
 
 def save_annotated(source: TextTable, answering: Answering, path: Path) -> None:

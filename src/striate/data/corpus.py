@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, islice
-from typing import Any, Self, TypeVar
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,7 @@ from striate.data.samples import SampleSet
 from striate.data.text_set import digests_of
 from striate.errors import StriateError
 
-Strings = tuple[str, ...]
-Item = TypeVar("Item")
+type Strings = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,6 @@ class Corpus(SampleSet):
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([self.texts, self.labels]).encode()).hexdigest()
-
-
-def chunks(items: Iterable[Item], size: int = 2048) -> Iterator[list[Item]]:
-    """So many items at a time: by default, enough to sort into batches of like length."""
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
 
 
 def numbered(*lists: Sequence[Any]) -> list[str]:

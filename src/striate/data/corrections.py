@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from striate.data.labels import Labels, class_name
-from striate.data.samples import S, SampleSet
+from striate.data.samples import SampleSet
 from striate.data.tables import read_table
 from striate.errors import StriateError, listing
 from striate.output import printable
@@ -85,7 +85,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", printable(text)).casefold()))
 
 
-def named_apart(sets: Mapping[str, S]) -> dict[str, S]:
+def named_apart[S: SampleSet](sets: Mapping[str, S]) -> dict[str, S]:
     """Give each sample a name of its own. Arrays number every split from 0, and a table may repeat a file."""
     seen: Counter[str] = Counter()
 
@@ -97,7 +97,9 @@ def named_apart(sets: Mapping[str, S]) -> dict[str, S]:
     return {split: replace(sets[split], names=list(map(own, sets[split].names))) for split in order}
 
 
-def read_corrections(path: Path, sets: Mapping[str, S], separator: str) -> dict[str, Correction]:
+def read_corrections[S: SampleSet](
+    path: Path, sets: Mapping[str, S], separator: str
+) -> dict[str, Correction]:
     """The rows of a table that have a correction, each checked against the data."""
     table = read_table(path, (SAMPLE, GIVEN, CORRECTION))
     sample, given, corrected, text = (table.named([name]) for name in (SAMPLE, GIVEN, CORRECTION, TEXT))
@@ -157,7 +159,7 @@ def read_corrections(path: Path, sets: Mapping[str, S], separator: str) -> dict[
     return corrections
 
 
-def corrected(sets: Mapping[str, S], corrections: Mapping[str, Correction]) -> dict[str, S]:
+def corrected[S: SampleSet](sets: Mapping[str, S], corrections: Mapping[str, Correction]) -> dict[str, S]:
     result = {}
     for split, samples in sets.items():
         labels = [
@@ -167,7 +169,7 @@ def corrected(sets: Mapping[str, S], corrections: Mapping[str, Correction]) -> d
         kept = np.array([label is not None for label in labels])
         if not kept.any():
             raise StriateError(f"The corrections leave no {split} samples.")
-        changed, gone = sum(map(operator.ne, labels, samples.labels)), labels.count(None)
+        changed, gone = sum(map(operator.ne, labels, samples.labels, strict=True)), labels.count(None)
         if changed:
             log.info("Corrections to the %s data: %d relabelled, %d left out.", split, changed - gone, gone)
         result[split] = replace(samples, labels=[label or () for label in labels]).subset(kept)

@@ -18,8 +18,8 @@ from striate.data.images import flatten, is_grey, open_image, read_image
 from striate.data.preprocessing import Preprocessing
 from striate.errors import StriateError
 
-Picture = Path | Image.Image | NDArray[Any]  # an array is (height, width, channels)
-Pictures = Sequence[Picture] | NDArray[Any]
+type Picture = Path | Image.Image | NDArray[Any]  # an array is (height, width, channels)
+type Pictures = Sequence[Picture] | NDArray[Any]
 
 _BLOCK_BYTES = 2**24
 _SAMPLED, _LARGE_FILE = 32, 4096  # pictures; bytes

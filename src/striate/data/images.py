@@ -12,7 +12,6 @@ pi_heif.register_heif_opener()
 
 # Told by content, whatever the extension. Pillow's other readers include one that runs PostScript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM", "JPEG2000")
-_THIN_GREY_SCALE = {"L;2": 85, "L;4": 17}
 _SUBFILE_TYPE, _REDUCED = 254, 1  # TIFF's mark on a smaller copy of the picture
 _THUMBNAIL_SIDE = 320
 
@@ -56,19 +55,14 @@ def flatten(image: Image.Image) -> Image.Image:
 
 def to_8_bits(image: Image.Image) -> Image.Image:
     """Return an upright copy with 8 bits a channel. Deeper grey is scaled so that its maximum is white."""
-    tiles = getattr(image, "tile", None) if image.format == "PNG" else None
     image = ImageOps.exif_transpose(image)
-    key = image.info.get("transparency")
-    if tiles and key is not None and tiles[0].args in _THIN_GREY_SCALE:
-        # Pillow scales 2-bit and 4-bit pixels up, but not the grey level that marks them transparent.
-        image.info["transparency"] = key * _THIN_GREY_SCALE[tiles[0].args]
     if image.mode[0] not in "IF":
         return image
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    low = min(values.min(), 0)
+    low = values.min(initial=0)
     levels = (values - low) * (256 / (values.max() - low or 1))
     grey = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
-    if key is not None:
+    if (key := image.info.get("transparency")) is not None:
         grey.putalpha(Image.fromarray(values != key).convert("L"))
     return grey
 

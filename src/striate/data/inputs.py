@@ -18,8 +18,8 @@ from striate.data.path_tables import listed_images
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError
 
-Input = str | os.PathLike[str] | Image.Image | NDArray[Any]
-Inputs = Input | Tensor | Iterable[Input]
+type Input = str | os.PathLike[str] | Image.Image | NDArray[Any]
+type Inputs = Input | Tensor | Iterable[Input]
 
 _TABLES = set(TABLE_SUFFIXES) - {".txt"}
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-Labels = tuple[str, ...]  # one sample's classes
+type Labels = tuple[str, ...]  # one sample's classes
 
 
 def class_name(text: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class Samples:
     columns: Columns = NO_COLUMNS  # that they were read from
 
 
-Splits = dict[str, Samples]  # under "train", "validation" and "test"
+type Splits = dict[str, Samples]  # under "train", "validation" and "test"
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,6 @@ class SampleSet:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(self.digests.tobytes() + json.dumps(self.labels).encode()).hexdigest()
-
-
-S = TypeVar("S", bound=SampleSet)
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:

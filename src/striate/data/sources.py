@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from striate.data.array_files import read_array_folder, read_npz
 from striate.data.arrays import from_arrays
@@ -13,14 +13,13 @@ from striate.data.folders import OTHER_TASKS, contents, read_class_folders, spli
 from striate.data.path_tables import read_path_table
 from striate.data.public import PUBLIC_SETS, read_public_set
 from striate.data.samples import SPLIT_NAMES, Samples, Splits
-from striate.data.split_files import Read, following, read_splits, split_tables
+from striate.data.split_files import Split, following, read_splits, split_tables
 from striate.data.tables import TABLE_SUFFIXES
 from striate.errors import StriateError, listing
 
 log = logging.getLogger(__name__)
 
-Data = str | os.PathLike[str] | tuple[Any, Any]  # a path, a public set, or samples and their labels
-Listed = TypeVar("Listed")
+type Data = str | os.PathLike[str] | tuple[Any, Any]  # a path, a public set, or samples and their labels
 _REMEDIES = {
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar"), "Unpack it first."),
     **dict.fromkeys((".xls", ".xlsm", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or .csv first."),
@@ -63,7 +62,7 @@ def open_splits(data: Data, columns: Columns) -> Splits:
     )
 
 
-def training_splits(
+def training_splits[Read: Split](
     reader: Callable[[Data, Columns], dict[str, Read]], data: Data, test: Data | None, columns: Columns
 ) -> dict[str, Read]:
     """The splits of a run's data, with `test` in place of its own test split."""
@@ -73,7 +72,7 @@ def training_splits(
     return splits
 
 
-def trainable(splits: dict[str, Listed], data: Data) -> dict[str, Listed]:
+def trainable[Listed](splits: dict[str, Listed], data: Data) -> dict[str, Listed]:
     if "train" not in splits:
         raise StriateError(f"{data} has {' and '.join(splits)} data, but no training data.")
     return splits
@@ -83,7 +82,7 @@ def open_held_out(data: Data, columns: Columns) -> Samples:
     return held_out(open_splits(data, columns))
 
 
-def held_out(splits: dict[str, Listed]) -> Listed:
+def held_out[Listed](splits: dict[str, Listed]) -> Listed:
     """The samples to score a model on: the test split, else the validation split, else all."""
     name = next(name for name in ("test", "validation", "train") if name in splits)
     if len(splits) > 1:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from striate.data.columns import Columns
 from striate.data.folders import contents, split_folders
@@ -24,10 +24,7 @@ class Split(Protocol):
     def labels(self) -> Sequence[Labels]: ...
 
 
-Read = TypeVar("Read", bound=Split)
-
-
-def read_splits(
+def read_splits[Read: Split](
     read: Callable[[Path, Columns], Read], paths: Mapping[str, Path], columns: Columns
 ) -> dict[str, Read]:
     splits = {}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.data.samples import S, SampleSet
+from striate.data.samples import SampleSet
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def count_overlap(sets: Mapping[str, SampleSet]) -> dict[str, int]:
     return overlap
 
 
-def split_samples(samples: S, seed: int) -> tuple[S, S]:
+def split_samples[S: SampleSet](samples: S, seed: int) -> tuple[S, S]:
     counts = Counter(name for names in samples.labels for name in names)
     rarest = [min(names, key=counts.__getitem__, default="") for names in samples.labels]
     held_out = split_off_validation(np.unique(rarest, return_inverse=True)[1], samples.digests, seed)

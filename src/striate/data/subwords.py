@@ -11,7 +11,7 @@ from typing import Self
 
 from striate.errors import StriateError
 
-Pair = tuple[int, int]
+type Pair = tuple[int, int]
 
 _FIRST_BYTE = 3  # after padding, start and end
 _FIRST_MERGE = _FIRST_BYTE + 256

@@ -126,7 +126,7 @@ def _fill_masks(store: NDArray[np.uint8] | DiskArray, paths: Sequence[Path], siz
     inverted = 0
     for row, path in enumerate(paths):
         store[row : row + 1] = mask = Preprocessing(1, size).resize(read_mask(path))[None]
-        inverted += mask[0, :: max(size - 1, 1), :: max(size - 1, 1)].min() > max(127, mask.min())
+        inverted += int(mask[0, :: max(size - 1, 1), :: max(size - 1, 1)].min()) > max(127, int(mask.min()))
     if 2 * inverted > len(paths):
         raise StriateError(
             f"Masks such as {paths[0]} are white in every corner. A mask must be white on the object, and "

@@ -14,7 +14,7 @@ from .graph.examples import tensors
 from .graph.recording import Recorder, blank
 from .runtime.region import MOST_PROGRAMS, notice
 
-Kind = tuple[torch.Size, torch.dtype]
+type Kind = tuple[torch.Size, torch.dtype]
 
 
 def traced(network: Callable[..., Any]) -> Callable[..., Any]:

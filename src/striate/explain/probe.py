@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,6 @@ from ..errors import StriateError, check_choice, listing
 from ..nn import Convolution
 from .scores import as_scores, finite
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, Convolution)
 
 _BATCH_VALUES = 2**26  # of all layers' outputs together
@@ -173,7 +172,9 @@ class Anatomy:
         """The size that splits so many samples into the fewest batches, as evenly as can be."""
         return math.ceil(count / math.ceil(count / self.batch_size))
 
-    def fastest(self, function: Function, passes: float, engine: str | None, batch: int = 1) -> Function:
+    def fastest[Function: Callable[..., Any]](
+        self, function: Function, passes: float, engine: str | None, batch: int = 1
+    ) -> Function:
         """Put `function` on the engine, if `engine` says so or so many passes of a sample repay it.
 
         `batch` is the usual size of its input.

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ..errors import StriateError, check_choice
 
-Forward = Callable[[Tensor], Tensor]
-Targets = int | Sequence[int] | Tensor | None  # a class for all samples or one each; None is the answer
+type Forward = Callable[[Tensor], Tensor]
+type Targets = int | Sequence[int] | Tensor | None  # a class for all samples or one each; None is the answer
 
 
 def score_all(forward: Forward, inputs: Tensor, batch_size: int) -> Tensor:

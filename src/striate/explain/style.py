@@ -17,7 +17,7 @@ _VGG_STYLE, _VGG_CONTENT = [f"conv{stage}_1" for stage in range(1, 6)], "conv4_2
 _LEAST_SIDE = 32
 _SMOOTHNESS = 2.0
 
-Read = Callable[[Tensor], list[Tensor]]
+type Read = Callable[[Tensor], list[Tensor]]
 
 
 def stylize(
@@ -103,7 +103,7 @@ def _paint(
     def loss() -> Tensor:
         image = start + natural_colours(change)
         *maps, layout = read(image)
-        style = sum(map(_relative_error, map(_gram, maps), textures)) / len(maps)
+        style = sum(map(_relative_error, map(_gram, maps), textures, strict=True)) / len(maps)
         roughness = image.diff(dim=2).square().mean() + image.diff(dim=3).square().mean()
         overflow = (image - image.clamp(0, 1)).square().mean()
         total = (
@@ -112,7 +112,8 @@ def _paint(
             + _SMOOTHNESS * roughness
             + 100 * overflow
         )
-        (change.grad,) = torch.autograd.grad(total * image.numel(), change)
+        change.grad = None
+        (total * image.numel()).backward(inputs=[change])
         return total.detach() * image.numel()
 
     optimizer.step(loss)

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-Function = Callable[..., Any]
-Pair = int | tuple[int, ...]
+type Function = Callable[..., Any]
+type Pair = int | tuple[int, ...]
 
 # These usually read no values: properties, sizes, and what has nothing to do in evaluation.
 _IDLE = {"__get__", "__len__", "dim", "size", "to", "float", "dropout", "dropout2d"}

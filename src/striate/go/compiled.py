@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import numba
 import numpy as np
@@ -13,7 +13,6 @@ from striate.cache import cache_folder
 
 log = logging.getLogger(__name__)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 Points = Annotated[Any, numba.int64[::1]]
 PointRows = Annotated[Any, numba.int64[:, ::1]]
@@ -30,7 +29,7 @@ if not _CACHE.exists():
     log.info("Compiling the rules of Go, which is needed only once.")
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile now, and once only: left to itself, Numba compiles anew for each width of integer."""
     *arguments, result = (
         _SCALARS[kind] if kind in _SCALARS else kind.__metadata__[0]

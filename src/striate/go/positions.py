@@ -11,7 +11,7 @@ from striate.go.compiled import Points, compiled
 from striate.go.records import Record
 from striate.go.scoring import Rollouts
 
-Indices = NDArray[np.int64]
+type Indices = NDArray[np.int64]
 
 _ROLLOUTS_A_GAME = 16
 _RESIGNATION = 0.8  # how far a game that just stops counts as won by the side that moved last

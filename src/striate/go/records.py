@@ -27,7 +27,7 @@ _ABOUT = ("PB", "PW", "BR", "WR", "DT", "EV", "GN", "RE", "RU")
 _MOST_BYTES = 2**26
 _MOST_NAMED = 20
 
-Properties = Mapping[str, list[bytes]]
+type Properties = Mapping[str, list[bytes]]
 
 
 @dataclass(frozen=True, eq=False)

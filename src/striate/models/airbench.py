@@ -97,7 +97,7 @@ def airbench(
         spectrum=PatchSpectrum(channels),
         whiten=ShiftNorm(8 * channels, boost=1.0, eps=5e-4),
         gelu=nn.GELU(),
-        stages=nn.Sequential(*map(_stage, (8 * channels, *widths), widths)),
+        stages=nn.Sequential(*map(_stage, (8 * channels, *widths[:-1]), widths, strict=True)),
         pool=nn.MaxPool2d((size - 1) // 8),  # over the whole map
         flatten=nn.Flatten(),
         fc=nn.Linear(widths[-1], classes, bias=False),

@@ -79,7 +79,7 @@ class DCNN(nn.Module):
         for above, stage in zip(range(layers - 1, -1, -1), self.stages, strict=True):
             keep = ((size * above + layers - 1) // layers).clamp(min=self.top)
             most = (
-                torch.sym_max((tokens.shape[1] * above + layers - 1) // layers, self.top)
+                cast(int, torch.sym_max((tokens.shape[1] * above + layers - 1) // layers, self.top))
                 if above
                 else self.top
             )

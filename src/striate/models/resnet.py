@@ -10,7 +10,7 @@ from ..nn import Residual
 from .architecture import ADAM_WITH_BATCH_NORM, SGD_WITH_BATCH_NORM, Architecture, imagenet_network
 from .parts import GlobalMean, chain, conv, he_initialised
 
-Maker = Callable[[int, int, int], nn.Module]  # (inputs, outputs, stride)
+type Maker = Callable[[int, int, int], nn.Module]  # (inputs, outputs, stride)
 
 _FEW_BLOCKS = 9
 _IMAGENET_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}

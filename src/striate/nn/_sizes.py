@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-Size = int | Sequence[int]
+type Size = int | Sequence[int]
 
 
 def per_axis(name: str, size: Size, axes: int) -> tuple[int, ...]:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 PAD, START, END = range(3)
-Tensors = tuple[Tensor, ...]
-Position = int | Tensor
+type Tensors = tuple[Tensor, ...]
+type Position = int | Tensor
 
 
 class EncoderDecoder(nn.Module, ABC):

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from itertools import combinations
 
-Table = Sequence[Sequence[int]]
+type Table = Sequence[Sequence[int]]
 
 # Table I of LeCun et al. (1998), "Gradient-based learning applied to document recognition".
 LENET_C3: Table = (

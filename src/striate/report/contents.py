@@ -9,7 +9,7 @@ from PIL.Image import Image
 from ..models import Layer
 from .charts import Chart
 
-Marked = Sequence[tuple[str, float]]  # a text in pieces, each with a weight from -1 to 1
+type Marked = Sequence[tuple[str, float]]  # a text in pieces, each with a weight from -1 to 1
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 
 from striate.data.annotation import Answering, save_annotated
 from striate.data.batching import FINE
-from striate.data.corpus import Item, chunks
 from striate.data.folders import is_file, user_path
 from striate.data.text_inputs import TextTable
 from striate.errors import StriateError, check_range
@@ -21,9 +21,9 @@ from striate.tasks.model import Model
 from striate.training import model_file
 from striate.training.task import Forward
 
-Annotator = tuple[TextTable, Answering]
-Built = tuple[nn.Module, str, dict[str, int]]  # a network, its architecture's name and the sizes chosen
-Output = Callable[[Tensor], Tensor]  # of an ONNX file, from the network's scores
+type Annotator = tuple[TextTable, Answering]
+type Built = tuple[nn.Module, str, dict[str, int]]  # a network, its architecture's name and the sizes chosen
+type Output = Callable[[Tensor], Tensor]  # of an ONNX file, from the network's scores
 
 _LARGE_JOB = 4000  # samples to answer for, from which the engine repays its compiling
 
@@ -45,10 +45,10 @@ class CorpusModel(Model):
     def header(self) -> dict[str, Any]:
         return super().header() | {"architecture": {"name": self.architecture, **self.sizes}}
 
-    def _chunks(self, samples: Iterable[Item]) -> Iterator[tuple[list[Item], Forward]]:
+    def _chunks[Item](self, samples: Iterable[Item]) -> Iterator[tuple[Sequence[Item], Forward]]:
         """Some samples at a time, with the network: compiled, and only once, if the first chunk is full."""
         forward = None
-        for chunk in chunks(samples, _LARGE_JOB):
+        for chunk in batched(samples, _LARGE_JOB):
             yield chunk, (forward := forward or self.forward(len(chunk)))
 
     def _save_answers(self, inputs: Sequence[str], path: Path, /, **options: Any) -> None:

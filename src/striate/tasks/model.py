@@ -23,7 +23,7 @@ from striate.tasks.options import CUSTOM
 from striate.training import model_file
 from striate.training.backend import Backend
 
-Names = str | Sequence[str] | None
+type Names = str | Sequence[str] | None
 
 
 @dataclass(eq=False)

@@ -38,7 +38,7 @@ class Backend:
         """Move the network, in place, and return what to call."""
         network.to(self.device)
         if self.engine == "torch":
-            return network.to(memory_format=self._layout)  # type: ignore[call-overload]
+            return network.to(memory_format=self._layout)
         if self.foreign:
             return torch.compile(network, backend="striate")
         from striate.engine.tracing import traced  # small jobs need not wait for LLVM

@@ -16,7 +16,7 @@ from striate.errors import as_user_error
 from striate.training.sdlm import CURVATURE_SAMPLES, SDLM
 from striate.training.task import Task
 
-Rate = float | Tensor  # a tensor where a recorded step has to read a new rate each time
+type Rate = float | Tensor  # a tensor where a recorded step has to read a new rate each time
 
 
 def sparse_tables(network: nn.Module) -> list[nn.Embedding]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from striate.training.optimizers import Rate
 from striate.training.task import Batch
 
-Step = Callable[[Batch, Rate], Tensor]  # learns from a batch, and returns each sample's loss
+type Step = Callable[[Batch, Rate], Tensor]  # learns from a batch, and returns each sample's loss
 
 _REHEARSALS = 3  # steps before a capture, in which cuDNN chooses its algorithms and allocates
 

@@ -15,7 +15,7 @@ from striate.training.optimizers import Optimizer, Rate, sparse_tables
 from striate.training.replay import CudaGraphs, Replayed, Step
 from striate.training.task import Batch, Forward, Task
 
-Losses = Callable[[Batch], tuple[Tensor, list[Tensor]]]
+type Losses = Callable[[Batch], tuple[Tensor, list[Tensor]]]
 
 
 def make_step(task: Task, forward: Forward, optimizer: Optimizer, backend: Backend) -> Step:

@@ -9,8 +9,8 @@ from torch import Generator, Tensor, nn
 
 from striate.training.team import Team
 
-Forward = Callable[..., Any]  # the network, compiled or not
-Metrics = dict[str, float]
+type Forward = Callable[..., Any]  # the network, compiled or not
+type Metrics = dict[str, float]
 
 
 @dataclass(frozen=True)

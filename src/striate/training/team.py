@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 import joblib
 import torch
@@ -16,8 +16,6 @@ import torch.distributed as dist
 from torch import Tensor
 
 from striate.errors import StriateError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Team:
         dist.init_process_group(transports, store=store, rank=self.rank, world_size=self.size)
         atexit.register(_disconnect)
 
-    def follow(self, decide: Callable[[], T]) -> T:
+    def follow[T](self, decide: Callable[[], T]) -> T:
         """What `decide` returns, or the user's mistake that it finds, in the first process."""
         if self.size == 1:
             return decide()

@@ -7,7 +7,6 @@ expression serves both cases and constants fold before LLVM sees them.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 from llvmlite import ir
 
@@ -99,8 +98,8 @@ class Scalar:
         return self._emit(self.builder.urem, other).equals(0)
 
 
-Index: TypeAlias = int | Scalar
-Condition: TypeAlias = bool | Mask
+type Index = int | Scalar
+type Condition = bool | Mask
 
 
 def raw_index(index: Index) -> ir.Value:
@@ -134,8 +133,5 @@ def pick(index: Index, options: Sequence[int]) -> Index:
     return result
 
 
-Count = TypeVar("Count", int, Index)
-
-
-def ceil_div(count: Count, size: Count) -> Count:
+def ceil_div[Count: (int, Index)](count: Count, size: Count) -> Count:
     return (count + size - 1) // size

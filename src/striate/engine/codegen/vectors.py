@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from llvmlite import ir
 
 from .scalars import I64, Condition, Index, Mask, Scalar, raw_index
 
-Element = Literal["float", "double", "int", "long"]
+type Element = Literal["float", "double", "int", "long"]
 I32, POINTER = ir.IntType(32), ir.PointerType()
 TYPES = {"float": ir.FloatType(), "double": ir.DoubleType(), "int": I32, "long": I64}
 BYTES = {"float": 4, "double": 8, "int": 4, "long": 8}
@@ -199,7 +199,7 @@ class Vector:
         return self._wrap(self.builder.shuffle_vector(self.raw, (second or self).raw, order))
 
 
-Operand: TypeAlias = Vector | float
+type Operand = Vector | float
 
 
 def lane_totals(vectors: Sequence[Vector]) -> Vector:

@@ -15,7 +15,7 @@ from ..kernels.view import C, H, N, Shape, View, W, dense_strides
 from .memory import FIRST_TENSOR, slot_of
 from .turns import Copies, Turns
 
-Axes = tuple[int, ...]
+type Axes = tuple[int, ...]
 STANDARD: dict[int, Axes] = {0: (), 1: (C,), 2: (N, C), 3: (N, C, H), 4: (N, C, H, W)}
 WIDENED = (torch.bfloat16, torch.bool)  # to float32, on the way in
 ELEMENTS: dict[torch.dtype, Element] = {

@@ -11,7 +11,7 @@ from ..kernels.layout import Input, Rearranged
 from ..kernels.node import Node
 from .memory import slot_of
 
-Turns = dict[int, list[int]]  # by slot, the axis that each standard one becomes
+type Turns = dict[int, list[int]]  # by slot, the axis that each standard one becomes
 
 
 class Copies:

@@ -132,14 +132,7 @@ SOFTPLUS = activation(
     lambda d, x, limit: d.where(x > limit, d * functions.sigmoid(x)),
     from_result=False,
 )
-CLAMP = activation(
-    "clamp",
-    2,
-    HARDTANH.compute,
-    lambda d, x, low, high: d.where((x >= low) & (x <= high), 0.0),
-    from_result=False,
-)
-OPEN_CLAMP = activation("open clamp", 2, HARDTANH.compute, _zero_unless_between, from_result=False)
+CLAMP = activation("clamp", 2, HARDTANH.compute, _zero_unless_between, from_result=False)
 WHERE: Function = Function(
     "where",
     lambda mask, a, b: a.where(mask > 0, b),

@@ -20,7 +20,7 @@ class Assembled(Resident):
     """Memory that `Store` nodes fill from the `parents`."""
 
     def __init__(self, view: View, parents: Sequence[Node], places: Sequence[View]) -> None:
-        super().__init__(view.shape, *map(Store, parents, places))
+        super().__init__(view.shape, *map(Store, parents, places, strict=True))
         self.view, self.parents = view, parents
 
     def home(self, planner: Planner) -> View:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self, TypeAlias, cast
+from typing import Protocol, Self, cast
 
 from ..codegen.kernel import Kernel
 from ..codegen.scalars import Index
@@ -81,7 +81,7 @@ class Planner(Protocol):
         """The node in terms of loads from memory."""
 
 
-Gradients: TypeAlias = Sequence["Node | None"]
+type Gradients = Sequence[Node | None]
 
 
 class Node(Template):
@@ -138,7 +138,7 @@ class Node(Template):
         return self * -1.0
 
 
-Term: TypeAlias = Node | float
+type Term = Node | float
 
 
 def ancestry(

@@ -15,8 +15,8 @@ UNROLLED = 4  # vectors of channels, under which a sweep keeps its sums in regis
 BAND = 2048  # vectors
 WORTH_A_THREAD = 512  # vector instructions: few, as images are best left with the core that has them
 
-Output = tuple[Node, View]
-Sweeper = Callable[..., None]
+type Output = tuple[Node, View]
+type Sweeper = Callable[..., None]
 
 
 class Sweep(Template):

@@ -18,7 +18,7 @@ from llvmlite import ir
 from ..codegen.target import Target
 from .assembly import assemble_all
 
-Emit = Callable[[str, Target], ir.Module]  # builds a function under a given name
+type Emit = Callable[[str, Target], ir.Module]  # builds a function under a given name
 
 CHECKSUM = hashlib.sha256().digest_size
 MOST_FILES = 10_000  # of some 8 kB each

@@ -103,7 +103,7 @@ class Program:
         given = [0] * (self._given + len(self.outputs))
         for slot, tensor in zip(self._kept, kept[1:], strict=True):
             given[slot] = tensor.data_ptr()
-        laid_out = list(map(_conform, deltas, self.outputs))
+        laid_out = list(map(_conform, deltas, self.outputs, strict=True))
         gradients = [POOL.tensor(*layout) for _, layout in self.gradients]
         self._backward.run(kept[0].data_ptr(), self._scratch, [*given, *map(_address, laid_out + gradients)])
         return gradients

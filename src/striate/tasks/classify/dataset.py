@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Self
+from typing import Self
 
 from striate.data.corrections import Correction, corrected, named_apart, read_corrections
 from striate.data.labels import Labels, without_point
-from striate.data.samples import S, in_natural_order
+from striate.data.samples import SampleSet, in_natural_order
 from striate.data.splits import count_overlap, split_samples
 from striate.errors import listing
 from striate.tasks.classify.classes import Classes
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Dataset(Generic[S]):
+class Dataset[S: SampleSet]:
     classes: Classes
     train: S
     validation: S

@@ -1,6 +1,6 @@
 """From a classification task to a trained, scored classifier."""
 
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.tasks.classify.insight.reports import judge_held_out, review_run
 from striate.tasks.classify.model import Classifier
 from striate.tasks.classify.task import Classify
@@ -8,7 +8,7 @@ from striate.tasks.job import Job
 from striate.training.loop import Loop
 
 
-def fit(task: Classify[S], job: Job) -> Classifier[S]:
+def fit[S: SampleSet](task: Classify[S], job: Job) -> Classifier[S]:
     run, dataset = job.run, task.dataset
     loop = Loop(task, task.plan.settings, job.backend, run)
     loop.fit()

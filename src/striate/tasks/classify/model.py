@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from striate.data.columns import Columns
-from striate.data.samples import S, SampleSet
+from striate.data.samples import SampleSet
 from striate.data.sources import Data
 from striate.errors import StriateError, check_range
 from striate.notices import showing_notices
@@ -21,10 +21,8 @@ from striate.tasks.model import Model, Names
 if TYPE_CHECKING:
     from striate.tasks.classify.insight.explanations import Explanations
 
-Scored = TypeVar("Scored", bound=SampleSet, contravariant=True)
 
-
-class Scorer(Protocol[Scored]):
+class Scorer[Scored: SampleSet](Protocol):
     def over(self, samples: Scored) -> Iterator[Tensor]:
         """The network's scores for all the samples, in order, some rows at a time."""
 
@@ -41,7 +39,7 @@ class Prediction:
 
 
 @dataclass(eq=False)
-class Classifier(Model, Generic[S]):
+class Classifier[S: SampleSet](Model):
     _: KW_ONLY
     classes: Classes = field(repr=False)
     temperature: float = 1.0

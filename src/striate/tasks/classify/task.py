@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.nn import Objective
 from striate.tasks.classify.dataset import Dataset
 from striate.tasks.classify.model import Classifier, Scorer
@@ -18,7 +18,7 @@ from striate.training.backend import Backend
 from striate.training.task import Batch, Forward, Metrics, Task
 
 
-class Classify(Task, Generic[S]):
+class Classify[S: SampleSet](Task):
     def __init__(self, model: Classifier[S], plan: Plan, dataset: Dataset[S], backend: Backend) -> None:
         self.model, self.plan, self.dataset, self.backend = model, plan, dataset, backend
         self.network, self.sample_count, self.loss_name = model.network, len(dataset.train), plan.loss

@@ -10,7 +10,7 @@ from torch import Tensor
 from striate.data.labels import class_name
 from striate.errors import StriateError, listing
 
-Mixture = str | int | Mapping[str, float]  # an object's name, a sum in words, or each object's weight
+type Mixture = str | int | Mapping[str, float]  # an object's name, a sum in words, or each object's weight
 _MOST_WEIGHT = 100
 
 

@@ -32,8 +32,8 @@ from striate.training.task import Forward
 
 log = logging.getLogger(__name__)
 
-Mixtures = Mixture | Sequence[Mixture]
-Azimuths = int | Sequence[float]  # so many, evenly spaced; or these
+type Mixtures = Mixture | Sequence[Mixture]
+type Azimuths = int | Sequence[float]  # so many, evenly spaced; or these
 
 _BATCH = 32
 _LARGE_JOB = 10_000  # views to score, from which the engine repays its compiling

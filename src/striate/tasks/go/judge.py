@@ -65,7 +65,7 @@ class Judge:
             answers.append((dict(ranked), (1 + float(value)) / 2))
         return answers
 
-    def survey(self, positions: Positions) -> tuple[Indices, NDArray[np.float64]]:
+    def survey(self, positions: Positions) -> tuple[Indices, NDArray[np.float32]]:
         """Each move's rank in the policy, from 1, and Black's expected result before it."""
         ranks, values = [], []
         everything, layout = np.arange(len(positions)), layouts(positions.side)[:1]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -12,7 +13,6 @@ import numpy as np
 from torch import Tensor, nn
 
 import striate
-from striate.data.corpus import chunks
 from striate.data.folders import user_path
 from striate.data.game_files import game_files, game_splits
 from striate.data.sources import Data, held_out
@@ -111,7 +111,7 @@ class GoModel(Model):
         files = [file for path in paths for file in game_files(path) or [path]]
         found = ((file, record) for file in files for record in games_in(file))
         judges, points, faults = cache(self.judge), len(files) * SYMMETRIES * self.side**2, list[object]()
-        for chunk in chunks(found, _GAMES_AT_ONCE):
+        for chunk in batched(found, _GAMES_AT_ONCE):
             rows: list[Sequence[object]] = [(str(file), "", "", "") for file, _ in chunk]
             by_side: dict[int, dict[int, Record]] = defaultdict(dict)
             for row, (_, record) in enumerate(chunk):
@@ -165,7 +165,7 @@ class GoModel(Model):
         """The positions of a made-up opening."""
         game, boards, random = self.game(), [], np.random.default_rng(0)
         for _ in range(count):
-            game.play(random.choice(game.legal_moves()))
+            game.play(int(random.choice(game.legal_moves())))
             boards.append(game.boards.copy())
         views = layouts(self.side)[[0] * count]
         planes, komi = network_inputs(np.concatenate(boards), views, self.komi, "cpu")

@@ -63,7 +63,7 @@ def play_games(black: Judge, white: Judge, games: Sequence[Game], rollouts: Roll
     return [Record.of(game, winner=int(np.sign(rollouts.margin(game, rollouts=16)))) for game in games]
 
 
-def advantages(positions: Positions, values: NDArray[np.float64]) -> NDArray[np.float64]:
+def advantages(positions: Positions, values: NDArray[np.float32]) -> NDArray[np.float64]:
     """How much each move gained for its player, from Black's `values` before each, and the games' results."""
     gains = []
     for own, winner in zip(

@@ -28,7 +28,7 @@ from striate.training.task import Forward
 log = logging.getLogger(__name__)
 
 MOST_TOKENS = 256  # of a text; ARC-II's cost is the product of two lengths
-Pairs = Iterable[Sequence[str]] | os.PathLike[str]  # or a table of them
+type Pairs = Iterable[Sequence[str]] | os.PathLike[str]  # or a table of them
 _BATCH = 32
 
 
@@ -113,7 +113,7 @@ class Matcher(CorpusModel):
         ]
         return torch.cat(scores).cpu()[torch.cat(list(batches)).argsort()]
 
-    def _scored(self, pairs: Pairs) -> Iterator[tuple[list[Strings], Tensor]]:
+    def _scored(self, pairs: Pairs) -> Iterator[tuple[Sequence[Strings], Tensor]]:
         if isinstance(pairs, os.PathLike):
             pairs = read_pair_table(user_path(pairs), self.reading())
         checked = (strings(pair, str(number), 2) for number, pair in enumerate(pairs))

@@ -15,7 +15,7 @@ from striate.data.word_tables import PLAIN_SUFFIXES, WordTable
 
 log = logging.getLogger(__name__)
 
-Sentence = str | Sequence[str]  # running text, or its words
+type Sentence = str | Sequence[str]  # running text, or its words
 
 
 def read_sentences(argument: str | os.PathLike[str], columns: Columns) -> Iterable[Sentence]:

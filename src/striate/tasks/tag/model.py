@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice, tee
+from itertools import batched, chain, islice, tee
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from striate.data.batching import sorted_batches
-from striate.data.corpus import Corpus, chunks, strings
+from striate.data.corpus import Corpus, strings
 from striate.data.sources import Data, held_out
 from striate.data.spans import find_spans
 from striate.data.tables import Row
@@ -31,7 +31,7 @@ from striate.tasks.tag.words import Features, Splitter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
-Sentences = str | os.PathLike[str] | Iterable[Sentence]
+type Sentences = str | os.PathLike[str] | Iterable[Sentence]
 _BATCH = 32
 
 
@@ -152,7 +152,7 @@ class Tagger(CorpusModel):
     @torch.no_grad()
     def _tag(self, sentences: Sequence[Sequence[str]], forward: Forward) -> list[list[str]]:
         """A sentence past the networks' limit is tagged in parts."""
-        parts = [(n, part) for n, words in enumerate(sentences) for part in chunks(words, MOST_WORDS)]
+        parts = [(n, part) for n, words in enumerate(sentences) for part in batched(words, MOST_WORDS)]
         features, transitions = Features.of([part for _, part in parts], self.tokenizer), self.transitions()
         paths: dict[int, list[int]] = {}
         for indices in sorted_batches(features.sentences.lengths, _BATCH) if parts else ():

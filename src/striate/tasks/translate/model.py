@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from striate.data.batching import COARSE, Ragged, sorted_batches
 from striate.data.columns import Columns
-from striate.data.corpus import Corpus, chunks
+from striate.data.corpus import Corpus
 from striate.data.parallel import ParallelReader
 from striate.data.sources import Data, held_out
 from striate.data.subwords import Subwords
@@ -32,10 +32,11 @@ from striate.tasks.translate.sentences import Cutter
 from striate.tasks.verdicts import counted
 from striate.training.task import Forward
 
-Texts = str | os.PathLike[str] | Iterable[str]
+type Texts = str | os.PathLike[str] | Iterable[str]
 
 BEAM, MOST_BEAM = 5, 100
 MOST_TOKENS = POSITIONS - 1  # of a text, without its start and end
+_CHUNK = 2048  # texts at a time: enough to sort into batches of like length
 _HYPOTHESES = 320  # that are decoded together
 _LARGE_JOB = 5000  # hypotheses, from which the engine repays its compiling
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese
@@ -63,7 +64,7 @@ class Translator(CorpusModel):
         elif isinstance(texts, str):
             texts = [texts]
         asked, step = 0, None
-        for chunk in chunks(texts):
+        for chunk in batched(texts, _CHUNK):
             if odd := [text for text in chunk if not isinstance(text, str)]:
                 raise StriateError(f"Each text to translate must be a string, and {odd[0]!r:.50} is none.")
             pieces = list(map(self._cutter, chunk))

@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+from itertools import batched, pairwise
 
-from striate.data.corpus import chunks
 from striate.data.subwords import Subwords
 
 _STOPS = tuple(".!?\u061f\u0964")  # with Arabic's question mark and the danda
@@ -43,7 +42,7 @@ class Cutter:
             parts = [self._words.encode(sentence)]
             if len(parts[0]) > self._longest:
                 parts = list(map(self._words.encode, _ANY_STOP.split(sentence)))
-            pieces += [piece for part in parts for piece in chunks(part, self._longest)]
+            pieces += [list(piece) for part in parts for piece in batched(part, self._longest)]
         return pieces
 
 

@@ -11,7 +11,7 @@ from ..operand import Operand, aligned, onto, require
 from .registry import rule
 from .shapes import chunk
 
-Value = Operand | float
+type Value = Operand | float
 
 
 def apply(function: Function, *values: Value) -> Operand:

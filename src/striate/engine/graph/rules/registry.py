@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 import torch
 from torch import fx
@@ -12,9 +12,8 @@ from torch import fx
 from ...codegen.target import UnsupportedError
 from .. import idioms
 
-Kind = Literal["heavy", "light", "view"]
-Translate = TypeVar("Translate", bound=Callable[..., Any])
-Size = int | Sequence[int]
+type Kind = Literal["heavy", "light", "view"]
+type Size = int | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ class Rule:
 _rules: dict[Any, Rule] = {}
 
 
-def rule(names: str, kind: Kind = "light", functional_only: bool = False) -> Callable[[Translate], Translate]:
+def rule[Translate: Callable[..., Any]](
+    names: str, kind: Kind = "light", functional_only: bool = False
+) -> Callable[[Translate], Translate]:
     """Serves the functions, methods and operators of these names; or `torch.nn.functional`'s alone."""
 
     def register(translate: Translate) -> Translate:

@@ -15,7 +15,7 @@ from ..operand import Builder, Operand, require, standard
 from .registry import Size, rule
 
 LONGEST = 2048  # the matrix is first found as a dense one
-AlongLast = Callable[[torch.Tensor], torch.Tensor]
+type AlongLast = Callable[[torch.Tensor], torch.Tensor]
 
 
 def _taps(builder: Builder, matrix: torch.Tensor) -> Taps:

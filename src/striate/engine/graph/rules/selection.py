@@ -2,14 +2,10 @@
 
 import math
 
-import torch
-
-from ...kernels.activations import CLAMP, LARGER, OPEN_CLAMP, WHERE
+from ...kernels.activations import CLAMP, LARGER, WHERE
 from ..operand import Operand
 from .elementwise import Value, apply, neg, with_settings
 from .registry import rule
-
-_CLAMP = OPEN_CLAMP if torch.__version__ >= "2.14" else CLAMP  # from then on, the slope at a bound is 0
 
 
 @rule("masked_fill masked_fill_")
@@ -34,4 +30,4 @@ def minimum(input: Operand, other: Operand) -> Operand:
 
 @rule("clamp clamp_ clip clip_")
 def clamp(input: Operand, min: float | None = None, max: float | None = None) -> Operand:
-    return with_settings(_CLAMP, input, -math.inf if min is None else min, math.inf if max is None else max)
+    return with_settings(CLAMP, input, -math.inf if min is None else min, math.inf if max is None else max)

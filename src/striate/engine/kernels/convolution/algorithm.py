@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...codegen.scalars import Count, ceil_div
+from ...codegen.scalars import Index, ceil_div
 from ...codegen.target import Target
 from ..lookahead import LINE
 from ..product import tallest
@@ -111,7 +111,7 @@ class Algorithm:
         """Whether a block's images follow on without a gap, so that one loop takes all their rows."""
         return bool(self.rows.tile) or self.rows.span == self.rows.advance
 
-    def result_rows(self, periods: Count) -> Count:
+    def result_rows[Count: (int, Index)](self, periods: Count) -> Count:
         """From one image's result to the next, with room for the product's last tile to overshoot."""
         spare = 0 if self.is_continuous else ceil_div(tallest(1, self.target), self.source.periods)
         return self.rows.result_positions(periods + spare)

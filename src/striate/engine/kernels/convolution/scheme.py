@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...codegen.scalars import Count, ceil_div
+from ...codegen.scalars import Index, ceil_div
 from .geometry import Axis
 from .winograd import Matrices, minimal_filter
 
@@ -59,14 +59,14 @@ class Scheme:
     def periods(self, outputs: int) -> int:
         return ceil_div(outputs, self.outputs)
 
-    def extent(self, periods: Count) -> Count:
+    def extent[Count: (int, Index)](self, periods: Count) -> Count:
         return (periods - 1) * self.advance + self.span
 
-    def source_positions(self, periods: Count) -> Count:
+    def source_positions[Count: (int, Index)](self, periods: Count) -> Count:
         """Length of the source as the product reads it."""
         return periods * self.fold if self.tile else self.extent(periods)
 
-    def result_positions(self, periods: Count) -> Count:
+    def result_positions[Count: (int, Index)](self, periods: Count) -> Count:
         return periods * (self.fold if self.tile else self.outputs)
 
     @cached_property

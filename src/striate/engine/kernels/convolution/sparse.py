@@ -19,8 +19,8 @@ from ..segments import Segments
 from ..view import C, Shape, View
 from .geometry import Axis
 
-Vectors = list[tuple[Index, int]]  # each one's first channel, and its channels
-Term = tuple[Index, Index, Vector]  # an image, a row of it, and a factor
+type Vectors = list[tuple[Index, int]]  # each one's first channel, and its channels
+type Term = tuple[Index, Index, Vector]  # an image, a row of it, and a factor
 
 BLOCK = 12  # vectors of channels at a time, so that the rows which all texts or all filters read stay cached
 LISTED = 256  # texts or filters at a time

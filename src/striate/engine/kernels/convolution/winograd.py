@@ -8,7 +8,7 @@ interpolation, transposed (Lavin and Gray 2016, "Fast algorithms for convolution
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
@@ -18,7 +18,7 @@ from ...codegen.kernel import Kernel
 from ...codegen.scalars import Index
 from ...codegen.vectors import Pointer, Vector
 
-Matrix: TypeAlias = NDArray[np.float64]
+type Matrix = NDArray[np.float64]
 
 
 class Matrices(NamedTuple):

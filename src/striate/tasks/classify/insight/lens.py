@@ -3,21 +3,20 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
 from striate.data.corrections import text_of
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.errors import StriateError
 from striate.explain.patches import Patch
 from striate.explain.probe import Tap
 from striate.report import Marked, Section, Tile
 from striate.tasks.classify.model import Classifier, Prediction
 
-Item = TypeVar("Item")
 _MOST_INPUTS = 500
 
 
@@ -45,7 +44,7 @@ class Focus:
     seconds: float = float("inf")  # for that search
 
 
-def within(seconds: float, items: Iterable[Item]) -> Iterator[Item]:
+def within[Item](seconds: float, items: Iterable[Item]) -> Iterator[Item]:
     """The first item, and more until the time is up. Only time at work counts, so load changes little."""
     deadline = time.thread_time() + seconds
     for item in items:
@@ -59,7 +58,7 @@ def shuffled(count: int, seed: int = 0) -> Tensor:
     return torch.randperm(count, generator=torch.Generator().manual_seed(seed))
 
 
-class Lens(Generic[S]):
+class Lens[S: SampleSet]:
     """As it is, it serves a classifier that has no explanations."""
 
     noun: ClassVar[str] = "samples"

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from striate.data.corrections import named_apart
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.report import Review
 from striate.tasks.classify.insight.review import Reviewer
 from striate.tasks.classify.insight.suspects import find_suspects, save_suspects, worst
@@ -20,7 +20,9 @@ _LEAST_SECONDS, _SHARE = 10, 0.15  # that a report may add to a run
 _SECONDS = 100  # for a report that is asked for on its own
 
 
-def judge_held_out(task: Classify[S], model: Classifier[S], scorer: Scorer[S], split: str) -> Verdicts[S]:
+def judge_held_out[S: SampleSet](
+    task: Classify[S], model: Classifier[S], scorer: Scorer[S], split: str
+) -> Verdicts[S]:
     """With the losses that training uses, so that they compare with those of the training samples."""
     samples, device = getattr(task.dataset, split), task.backend.device
 
@@ -30,7 +32,7 @@ def judge_held_out(task: Classify[S], model: Classifier[S], scorer: Scorer[S], s
     return Verdicts.of(model, samples, split, scorer.over(samples), losses)
 
 
-def review_run(
+def review_run[S: SampleSet](
     folder: Path, task: Classify[S], job: Job, model: Classifier[S], scorer: Scorer[S], held_out: Verdicts[S]
 ) -> None:
     """Write the suspects, and add the classifier's part to the job's report."""
@@ -56,7 +58,7 @@ def review_run(
             ]
 
 
-def review_on(model: Classifier[S], samples: S, holds_samples: bool) -> Review:
+def review_on[S: SampleSet](model: Classifier[S], samples: S, holds_samples: bool) -> Review:
     samples = named_apart({"train": samples})["train"]  # as a run would know them by, for corrections
     verdicts = Verdicts.of(model, samples, "", model.scorer(len(samples)).over(samples))
     results = model.classes.measure(verdicts.answers, verdicts.targets) | {"unreadable": samples.unreadable}

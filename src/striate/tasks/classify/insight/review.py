@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from striate import explain
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.report import Card, Confusion, Review, Sample, Section, Tile
 from striate.tasks.classify.insight.duplicates import find_copies
 from striate.tasks.classify.insight.lens import Explanation, Focus, lens_for, within
@@ -36,7 +36,7 @@ _SEARCHED = 2000  # texts, for phrases
 _MARKED_PIECES = 400
 
 
-class Reviewer(Generic[S]):
+class Reviewer[S: SampleSet]:
     """Reviews the samples of `verdicts`, which are one of the `sets`, in well under `seconds`."""
 
     def __init__(

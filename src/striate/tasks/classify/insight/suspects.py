@@ -14,7 +14,7 @@ import numpy as np
 from torch import Tensor
 
 from striate.data.corrections import CORRECTION, GIVEN, NO_LABEL, SAMPLE, TEXT, Correction, excerpt
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.output import save_csv
 from striate.tasks.classify.insight.lens import lens_for
 from striate.tasks.classify.insight.verdicts import Verdicts, spelled
@@ -41,7 +41,7 @@ def worst(verdicts: Verdicts[Any], count: int) -> list[Suspect]:
     ]
 
 
-def find_suspects(
+def find_suspects[S: SampleSet](
     model: Classifier[S], scorer: Scorer[S], train: S, mean_losses: Tensor, validation: Verdicts[S] | None
 ) -> list[Suspect]:
     """The worst tenth, worst first. Only they are scored again, for their suggestions."""

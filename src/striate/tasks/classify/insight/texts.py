@@ -24,7 +24,7 @@ _CANDIDATES, _PHRASES = 24, 5  # for a filter
 _BATCH = 64
 _CONTEXT = 16  # characters on each side of a phrase
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 
 class TextLens(Lens[TextSet]):

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from striate.data.samples import S
+from striate.data.samples import SampleSet
 from striate.tasks.classify.model import Classifier
 
-Losses = Callable[[Tensor, Tensor], Tensor]  # each sample's, from scores and targets
+type Losses = Callable[[Tensor, Tensor], Tensor]  # each sample's, from scores and targets
 
 
 @dataclass(frozen=True)
-class Verdicts(Generic[S]):
+class Verdicts[S: SampleSet]:
     """It keeps a few numbers a sample, and not the scores, which may be thousands."""
 
     samples: S

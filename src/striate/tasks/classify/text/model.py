@@ -28,7 +28,7 @@ from striate.tasks.export import write_onnx
 from striate.tasks.model import Names
 from striate.training import model_file
 
-Texts = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Texts = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _BATCH_SIZE = 128
 _MANY = 8000  # texts that repay the engine's start
