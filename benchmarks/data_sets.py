@@ -153,7 +153,7 @@ def pick(source: Source, archive: Path) -> Files:
             file = members.extractfile(member)
             try:
                 start = (gzip.GzipFile(fileobj=file) if member.name.endswith(".gz") else file).read(longest)
-            except (gzip.BadGzipFile, EOFError):
+            except gzip.BadGzipFile, EOFError:
                 continue
             for name, (size, digest) in source.files.items():
                 if hashlib.sha256(start[:size]).hexdigest().startswith(digest):

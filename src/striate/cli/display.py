@@ -34,7 +34,7 @@ def show_architectures(catalogue: Mapping[str, Any]) -> None:
     _show_table(("Model", "Task", "Pretrained", "Description"), rows, numeric=0)
 
 
-def show_layers(layers: Sequence["Layer"]) -> None:
+def show_layers(layers: Sequence[Layer]) -> None:
     rows = [
         (row.name, row.kind, "x".join(map(str, row.shape)), row.parameters, row.connections) for row in layers
     ]

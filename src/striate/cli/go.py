@@ -36,7 +36,7 @@ class Effort(TypedDict, total=False):
     resign: Annotated[float | None, panel("Search", "The win rate below which to resign. Default 0.05.")]
 
 
-def _open(model: str, engine: str | None, device: str) -> "GoModel":
+def _open(model: str, engine: str | None, device: str) -> GoModel:
     from striate.tasks.go import GoModel
 
     share_cores()

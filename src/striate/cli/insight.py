@@ -151,7 +151,7 @@ def attack(
     log.info("Open %s.", folder / PAGE)
 
 
-def _classifier(model: str, engine: str | None, device: str) -> "Classifier[Any]":
+def _classifier(model: str, engine: str | None, device: str) -> Classifier[Any]:
     from striate.tasks.classify.model import Classifier
 
     share_cores()

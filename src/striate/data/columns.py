@@ -34,7 +34,7 @@ class Columns:
     sheet: str | None = None
     label_separator: str | None = None
     text: Sequence[str] = ()
-    usual: "Columns | None" = None  # the training data's, for where the user has not chosen
+    usual: Columns | None = None  # the training data's, for where the user has not chosen
     classes: Collection[str] = ()  # the training data's
 
     @classmethod

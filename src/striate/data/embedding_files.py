@@ -35,7 +35,7 @@ def read_word_vectors(path: Path, wanted: Container[str]) -> dict[str, NDArray[n
                     found[word] = np.array(values.split(" "), np.float32)
                 except ValueError:
                     raise StriateError(f"{path}, line {line}: not a word and its vector.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise StriateError(f"{path} is damaged, or is not a gzip file.") from None
     return found
 
@@ -67,7 +67,7 @@ def read_spec(source: str) -> dict[str, Any]:
         spec = json.loads(path.read_bytes())
         if "continuing_subword_prefix" in spec["model"] and "merges" not in spec["model"]:
             spec["model"].setdefault("type", "WordPiece")  # older files leave it out
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise StriateError(f"{path} is not a tokeniser.") from None
     return spec
 
@@ -77,7 +77,7 @@ def read_token_table(source: str) -> Tensor:
     try:
         with safe_open(path, "pt") as file:
             return file.get_tensor(next(filter(_TABLE.search, file.keys())))
-    except (SafetensorError, StopIteration):
+    except SafetensorError, StopIteration:
         raise StriateError(f"{path} has no table of token vectors.") from None
 
 

@@ -56,7 +56,7 @@ class SampleSet:
         names, labels = list(compress(self.names, chosen)), list(compress(self.labels, chosen))
         return replace(self, names=names, labels=labels, digests=self.digests[chosen])
 
-    def overlap(self, *others: "SampleSet") -> int:
+    def overlap(self, *others: SampleSet) -> int:
         """Count the samples whose content is also in one of the other sets."""
         return int(np.isin(self.digests, np.concatenate([other.digests for other in others])).sum())
 

@@ -71,7 +71,7 @@ def read_json_lines(file: TextFile) -> Iterator[tuple[int, Iterable[object]]]:
             if text.strip():
                 try:
                     yield line, {**json.loads(text, parse_float=str)}
-                except (ValueError, TypeError, RecursionError):
+                except ValueError, TypeError, RecursionError:
                     raise StriateError(f"{file.path}, line {line}: not a JSON object.") from None
 
     columns = list(dict.fromkeys(name for _, record in records() for name in record))
@@ -102,5 +102,5 @@ def open_workbook(path: Path, read_only: bool = False) -> Any:
 
     try:
         return openpyxl.load_workbook(path, read_only, data_only=True)
-    except (zipfile.BadZipFile, KeyError, SyntaxError):
+    except zipfile.BadZipFile, KeyError, SyntaxError:
         raise StriateError(f"{path} is not a readable xlsx workbook.") from None

@@ -200,7 +200,7 @@ def _from_lists(images: Any, views: Any) -> Views:
         objects = [_name(view[0]) for view in views]
         angles = np.array([(*view[1:], 0)[: max(len(view) - 1, 2)] for view in views], np.float64)
         angles = angles.reshape(len(objects), 2)
-    except (TypeError, ValueError, IndexError):
+    except TypeError, ValueError, IndexError:
         raise StriateError("Each image needs an (object, azimuth) or (object, azimuth, elevation).") from None
     return Views(from_arrays(images, objects), _checked(angles, "the list of views"))
 

@@ -83,5 +83,5 @@ def _squares(rows: Tensor, columns: Tensor) -> Tensor:
 def _scores(forward: Forward, image: Tensor, cover: Tensor, spans: Tensor) -> Tensor:
     try:
         return finite(forward(Variants.covering(image, cover, spans)))
-    except (RuntimeError, TypeError, AttributeError):  # the module needs a real tensor, to call NumPy, say
+    except RuntimeError, TypeError, AttributeError:  # the module needs a real tensor, to call NumPy, say
         return finite(forward(Variants.covering(image, cover, spans).whole()))

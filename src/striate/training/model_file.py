@@ -46,7 +46,7 @@ def read_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError:
         raise StriateError(f"{path} is damaged, or is not a safetensors file.") from None
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         raise StriateError(
             f"{path} is not a Striate model. To start from bare weights, use --weights."
         ) from None

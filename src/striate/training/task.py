@@ -36,7 +36,7 @@ class Batch(NamedTuple):
         """Those that a step reads."""
         return *self.inputs, self.targets, self.weights
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Batch:
         inputs = tuple(map(change, self.inputs))
         return Batch(change(self.indices), inputs, change(self.targets), change(self.weights))
 

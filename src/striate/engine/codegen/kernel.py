@@ -20,7 +20,7 @@ X86_FLUSH_DENORMALS, ARM_FLUSH_DENORMALS = 0x8040, 1 << 24
 class Variable:
     """A vector that loops and branches can change. LLVM keeps it in a register."""
 
-    def __init__(self, k: "Kernel", start: Vector) -> None:
+    def __init__(self, k: Kernel, start: Vector) -> None:
         self._slot = k.stack(k.lanes, start.element)
         self.value = start
 

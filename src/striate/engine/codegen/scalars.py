@@ -24,19 +24,19 @@ class Mask:
     def __bool__(self) -> bool:
         raise TypeError("a run-time condition needs Kernel.when or choose")
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         if isinstance(other, bool):
             return other and self
         return Mask(self.builder, self.builder.and_(self.raw, other.raw))
 
     __rand__ = __and__
 
-    def __or__(self, other: "Condition") -> "Condition":
+    def __or__(self, other: Condition) -> Condition:
         if isinstance(other, bool):
             return other or self
         return Mask(self.builder, self.builder.or_(self.raw, other.raw))
 
-    def __invert__(self) -> "Mask":
+    def __invert__(self) -> Mask:
         return Mask(self.builder, self.builder.not_(self.raw))
 
 
@@ -47,54 +47,54 @@ class Scalar:
     builder: ir.IRBuilder
     raw: ir.Value
 
-    def _emit(self, operation: Callable[..., ir.Value], other: "Index") -> "Scalar":
+    def _emit(self, operation: Callable[..., ir.Value], other: Index) -> Scalar:
         return Scalar(self.builder, operation(self.raw, raw_index(other)))
 
-    def _compare(self, operator: str, other: "Index") -> Mask:
+    def _compare(self, operator: str, other: Index) -> Mask:
         return Mask(self.builder, self.builder.icmp_signed(operator, self.raw, raw_index(other)))
 
-    def __add__(self, other: "Index") -> "Scalar":
+    def __add__(self, other: Index) -> Scalar:
         return self if other == 0 else self._emit(self.builder.add, other)
 
-    def __sub__(self, other: "Index") -> "Scalar":
+    def __sub__(self, other: Index) -> Scalar:
         return self if other == 0 else self._emit(self.builder.sub, other)
 
-    def __rsub__(self, other: int) -> "Scalar":
+    def __rsub__(self, other: int) -> Scalar:
         return Scalar(self.builder, I64(other)) - self
 
-    def __mul__(self, other: "Index") -> "Index":
+    def __mul__(self, other: Index) -> Index:
         return 0 if other == 0 else self if other == 1 else self._emit(self.builder.mul, other)
 
-    def __floordiv__(self, other: "Index") -> "Scalar":
+    def __floordiv__(self, other: Index) -> Scalar:
         return self if other == 1 else self._emit(self.builder.udiv, other)
 
-    def __rfloordiv__(self, other: int) -> "Scalar":
+    def __rfloordiv__(self, other: int) -> Scalar:
         return Scalar(self.builder, I64(other)) // self
 
-    def __mod__(self, other: "Index") -> "Index":
+    def __mod__(self, other: Index) -> Index:
         return 0 if other == 1 else self._emit(self.builder.urem, other)
 
-    def __rmod__(self, other: int) -> "Index":
+    def __rmod__(self, other: int) -> Index:
         return Scalar(self.builder, I64(other)) % self
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __lt__(self, other: "Index") -> Mask:
+    def __lt__(self, other: Index) -> Mask:
         return self._compare("<", other)
 
-    def __le__(self, other: "Index") -> Mask:
+    def __le__(self, other: Index) -> Mask:
         return self._compare("<=", other)
 
-    def __gt__(self, other: "Index") -> Mask:
+    def __gt__(self, other: Index) -> Mask:
         return self._compare(">", other)
 
-    def __ge__(self, other: "Index") -> Mask:
+    def __ge__(self, other: Index) -> Mask:
         return self._compare(">=", other)
 
-    def equals(self, other: "Index") -> Mask:
+    def equals(self, other: Index) -> Mask:
         return self._compare("==", other)
 
-    def is_multiple_of(self, other: "Index") -> Mask:
+    def is_multiple_of(self, other: Index) -> Mask:
         return self._emit(self.builder.urem, other).equals(0)
 
 

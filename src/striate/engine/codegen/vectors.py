@@ -24,14 +24,14 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self._register = lanes
         self._parked: dict[Hashable, Pointer] = {}
 
-    def stack(self, count: int, element: Element = "float") -> "Pointer":
+    def stack(self, count: int, element: Element = "float") -> Pointer:
         with self.goto_block(entry := self.function.entry_basic_block):
             self.position_at_start(entry)
             slot = self.alloca(ir.ArrayType(TYPES[element], count))
         slot.align, slot.type = 64, POINTER
         return Pointer(self, slot, element)
 
-    def parked(self, key: Hashable, make: Callable[[], "Vector"]) -> "Vector":
+    def parked(self, key: Hashable, make: Callable[[], Vector]) -> Vector:
         """A number that is known on entry, from the stack, where instructions take it as an operand.
 
         As a literal it would hold a register throughout a loop, or cost two instructions at each use.
@@ -77,115 +77,115 @@ class Vector:
     def lanes(self) -> int:
         return self.raw.type.count
 
-    def like(self, other: "Operand") -> "Vector":
+    def like(self, other: Operand) -> Vector:
         if isinstance(other, Vector):
             return other.to(self.element)
         number = int(other) if self.element == "int" else float(other)
         constant = self._wrap(literal(self.element, [number] * self.lanes))
         return constant if number == 0 else self.builder.parked((self.element, number), lambda: constant)
 
-    def _wrap(self, raw: ir.Value) -> "Vector":
+    def _wrap(self, raw: ir.Value) -> Vector:
         return Vector(self.builder, raw, self.element)
 
-    def _emit(self, name: str, other: "Operand") -> "Vector":
+    def _emit(self, name: str, other: Operand) -> Vector:
         if self.element == "int":
             return self._wrap(getattr(self.builder, name)(self.raw, self.like(other).raw))
         return self._wrap(
             getattr(self.builder, f"f{name}")(self.raw, self.like(other).raw, flags=["contract"])
         )
 
-    def _compare(self, operator: str, other: "Operand") -> Mask:
+    def _compare(self, operator: str, other: Operand) -> Mask:
         compare = self.builder.icmp_signed if self.element == "int" else self.builder.fcmp_ordered
         return Mask(self.builder, compare(operator, self.raw, self.like(other).raw))
 
-    def _call(self, name: str, *others: "Operand") -> "Vector":
+    def _call(self, name: str, *others: Operand) -> Vector:
         overload = f"llvm.{name}.v{self.lanes}f{8 * BYTES[self.element]}"
         arguments = (self.like(other).raw for other in others)
         return self._wrap(intrinsic(self.builder, overload, self.raw.type, self.raw, *arguments))
 
-    def __add__(self, other: "Operand") -> "Vector":
+    def __add__(self, other: Operand) -> Vector:
         return self._emit("add", other)
 
-    def __sub__(self, other: "Operand") -> "Vector":
+    def __sub__(self, other: Operand) -> Vector:
         return self._emit("sub", other)
 
-    def __mul__(self, other: "Operand") -> "Vector":
+    def __mul__(self, other: Operand) -> Vector:
         return self._emit("mul", other)
 
-    def __truediv__(self, other: "Operand") -> "Vector":
+    def __truediv__(self, other: Operand) -> Vector:
         return self._emit("div", other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __rsub__(self, other: float) -> "Vector":
+    def __rsub__(self, other: float) -> Vector:
         return self.like(other) - self
 
-    def __rtruediv__(self, other: float) -> "Vector":
+    def __rtruediv__(self, other: float) -> Vector:
         return self.like(other) / self
 
-    def __neg__(self) -> "Vector":
+    def __neg__(self) -> Vector:
         return self._wrap(self.builder.fneg(self.raw))
 
-    def __abs__(self) -> "Vector":
+    def __abs__(self) -> Vector:
         return self._call("fabs")
 
-    def __xor__(self, other: "Operand") -> "Vector":
+    def __xor__(self, other: Operand) -> Vector:
         return self._emit("xor", other)
 
-    def __lshift__(self, bits: int) -> "Vector":
+    def __lshift__(self, bits: int) -> Vector:
         return self._wrap(self.builder.shl(self.raw, literal(self.element, [bits] * self.lanes)))
 
-    def __rshift__(self, bits: int) -> "Vector":
+    def __rshift__(self, bits: int) -> Vector:
         return self._wrap(self.builder.lshr(self.raw, literal(self.element, [bits] * self.lanes)))
 
-    def __lt__(self, other: "Operand") -> Mask:
+    def __lt__(self, other: Operand) -> Mask:
         return self._compare("<", other)
 
-    def __le__(self, other: "Operand") -> Mask:
+    def __le__(self, other: Operand) -> Mask:
         return self._compare("<=", other)
 
-    def __gt__(self, other: "Operand") -> Mask:
+    def __gt__(self, other: Operand) -> Mask:
         return self._compare(">", other)
 
-    def __ge__(self, other: "Operand") -> Mask:
+    def __ge__(self, other: Operand) -> Mask:
         return self._compare(">=", other)
 
-    def equals(self, other: "Operand") -> Mask:
+    def equals(self, other: Operand) -> Mask:
         return self._compare("==", other)
 
     def is_nan(self) -> Mask:
         return Mask(self.builder, self.builder.fcmp_unordered("uno", self.raw, self.raw))
 
-    def where(self, condition: Condition, otherwise: "Operand") -> "Vector":
+    def where(self, condition: Condition, otherwise: Operand) -> Vector:
         """This vector where the condition holds."""
         if isinstance(condition, bool):
             return self if condition else self.like(otherwise)
         return self._wrap(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
-    def at_least(self, bound: "Operand") -> "Vector":
+    def at_least(self, bound: Operand) -> Vector:
         """The maximum, with this vector's NaN kept."""
         return self.like(bound).where(self < bound, self)
 
-    def at_most(self, bound: "Operand") -> "Vector":
+    def at_most(self, bound: Operand) -> Vector:
         return self.like(bound).where(self > bound, self)
 
-    def fma(self, factor: "Operand", addend: "Operand") -> "Vector":
+    def fma(self, factor: Operand, addend: Operand) -> Vector:
         return self._call("fma", factor, addend)
 
-    def sqrt(self) -> "Vector":
+    def sqrt(self) -> Vector:
         return self._call("sqrt")
 
-    def with_sign_of(self, other: "Vector") -> "Vector":
+    def with_sign_of(self, other: Vector) -> Vector:
         return self._call("copysign", other)
 
-    def to(self, element: Element) -> "Vector":
+    def to(self, element: Element) -> Vector:
         """The same numbers as floats or doubles."""
         if element == self.element:
             return self
         convert = self.builder.fpext if element == "double" else self.builder.fptrunc
         return Vector(self.builder, convert(self.raw, ir.VectorType(TYPES[element], self.lanes)), element)
 
-    def bits_as(self, element: Element) -> "Vector":
+    def bits_as(self, element: Element) -> Vector:
         kind = ir.VectorType(TYPES[element], self.lanes)
         return Vector(self.builder, self.builder.bitcast(self.raw, kind), element)
 
@@ -193,7 +193,7 @@ class Vector:
         """One lane of integers."""
         return Scalar(self.builder, self.builder.sext(self.builder.extract_element(self.raw, I32(lane)), I64))
 
-    def shuffled(self, lanes: Sequence[int], second: "Vector | None" = None) -> "Vector":
+    def shuffled(self, lanes: Sequence[int], second: Vector | None = None) -> Vector:
         """The given lanes of this vector followed by the second."""
         order = literal("int", lanes)
         return self._wrap(self.builder.shuffle_vector(self.raw, (second or self).raw, order))
@@ -241,7 +241,7 @@ class Pointer:
     def lanes(self) -> int:
         return self.builder.lanes
 
-    def __add__(self, offset: Index) -> "Pointer":
+    def __add__(self, offset: Index) -> Pointer:
         if offset == 0:
             return self
         raw = self.builder.gep(self.raw, [raw_index(offset)], source_etype=TYPES[self.element])
@@ -253,7 +253,7 @@ class Pointer:
     def __setitem__(self, offset: Index, value: Vector) -> None:
         (self + offset).store(value, self.lanes)
 
-    def of(self, element: Element) -> "Pointer":
+    def of(self, element: Element) -> Pointer:
         return Pointer(self.builder, self.raw, element)
 
     def _read(self, kind: ir.Type) -> ir.Value:
@@ -264,7 +264,7 @@ class Pointer:
         raw = self._read(TYPES[self.element])
         return Scalar(self.builder, self.builder.sext(raw, I64))
 
-    def put(self, word: "Index | Pointer") -> None:
+    def put(self, word: Index | Pointer) -> None:
         """Store one 64-bit integer or address."""
         self.builder.store(word.raw if isinstance(word, Pointer) else raw_index(word), self.raw)
 

@@ -24,7 +24,7 @@ class Moment(NamedTuple):
     step: int = 0
     shrink: int = 1
 
-    def later(self) -> "Moment":
+    def later(self) -> Moment:
         return Moment(self.anchor, self.step + 1)
 
 

@@ -86,7 +86,7 @@ class Builder:
 
     def tensor(
         self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype = torch.float32
-    ) -> "Operand":
+    ) -> Operand:
         require(dtype in ELEMENTS, f"{dtype} tensors")
         require(all(shape), "an empty tensor")
         turn, block = self.turns.get(self.slots, range(4)), self.slot()
@@ -137,7 +137,7 @@ class Operand:
     def rank(self) -> int:
         return len(self.axes)
 
-    def like(self, node: Node, axes: Axes | None = None) -> "Operand":
+    def like(self, node: Node, axes: Axes | None = None) -> Operand:
         return Operand(self.builder, node, self.axes if axes is None else axes)
 
     def on(self, axes: Axes) -> Node:
@@ -166,10 +166,10 @@ class Operand:
         limits[slot_of(node.view)] = min(limit, limits.get(slot_of(node.view), limit))
         return node.view
 
-    def permuted(self, order: Sequence[int]) -> "Operand":
+    def permuted(self, order: Sequence[int]) -> Operand:
         return self.like(self.node, tuple(self.axes[dimension] for dimension in order))
 
-    def reshaped(self, shape: Sequence[int], axes: Axes | None = None) -> "Operand":
+    def reshaped(self, shape: Sequence[int], axes: Axes | None = None) -> Operand:
         require(math.prod(shape) == self.node.shape.size, "a reshape to another size")
         long = [(length, axis) for length, axis in zip(self.shape, self.axes, strict=True) if length > 1]
         if [length for length, _ in long] == [length for length in shape if length > 1]:

@@ -21,7 +21,7 @@ class Lookahead(Template):
         self.sizes, self.portions = tuple(map(Runtime, sizes)), Runtime(portions)
         self.pace = Runtime(min(LINE, 1 + int(sum(sizes) / portions / steps)))
 
-    def start(self, k: Kernel, first: Index, count: Index) -> "Cursor | None":
+    def start(self, k: Kernel, first: Index, count: Index) -> Cursor | None:
         """Set out to fetch `count` portions from the `first` on."""
         if not self.views:
             return None

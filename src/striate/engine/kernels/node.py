@@ -42,16 +42,16 @@ class Point:
     x: Index
     c: Index
     count: int
-    fresh: Callable[["Point"], Pointer] | None = None  # finds the running convolution's result
+    fresh: Callable[[Point], Pointer] | None = None  # finds the running convolution's result
     held: dict[View, Pointer] = field(default_factory=dict)  # where this vector of a tensor is at hand
     known: dict[Hashable, Vector] = field(default_factory=dict)
 
-    def __getitem__(self, node: "Node") -> Vector:
+    def __getitem__(self, node: Node) -> Vector:
         if node not in self.known:
             self.known[node] = node.emit(self)
         return self.known[node]
 
-    def moved(self, n: Index, y: Index, x: Index) -> "Point":
+    def moved(self, n: Index, y: Index, x: Index) -> Point:
         return replace(self, n=n, y=y, x=x, held={}, known={})
 
     def load(self, view: View) -> Vector:
@@ -74,10 +74,10 @@ class Planner(Protocol):
     target: Target
     threads: int
 
-    def home(self, node: "Node") -> View:
+    def home(self, node: Node) -> View:
         """The memory of a stored node."""
 
-    def expression(self, node: "Node") -> "Node":
+    def expression(self, node: Node) -> Node:
         """The node in terms of loads from memory."""
 
 
@@ -90,7 +90,7 @@ class Node(Template):
     computed_once = False  # if so, it or what follows it in its kernel is stored for other kernels
     element: Element = "float"
 
-    def __init__(self, shape: Shape, *inputs: "Node") -> None:
+    def __init__(self, shape: Shape, *inputs: Node) -> None:
         self.shape, self.inputs, self.label = shape, inputs, _label.get()
         self.order = next(_creation)  # inputs come first, so this sorts a graph
         self.totals: dict[Shape, Node] = {}
@@ -98,43 +98,43 @@ class Node(Template):
     def emit(self, at: Point) -> Vector:
         raise NotImplementedError
 
-    def differentiable(self) -> Sequence["Node"]:
+    def differentiable(self) -> Sequence[Node]:
         return self.inputs
 
-    def gradients(self, delta: "Node", wanted: Sequence[bool]) -> Gradients:
+    def gradients(self, delta: Node, wanted: Sequence[bool]) -> Gradients:
         """The loss's gradient in each of `differentiable()`, given its gradient in this node."""
         raise NotImplementedError
 
-    def plus_gradient(self, other: "Node") -> "Node":
+    def plus_gradient(self, other: Node) -> Node:
         """The sum of two gradients of one tensor."""
         return self + other
 
-    def is_pointwise(self, source: "Node") -> bool:
+    def is_pointwise(self, source: Node) -> bool:
         """Whether each vector of this node reads just the same vector of the source."""
         return False
 
-    def rereads(self, source: "Node") -> float:
+    def rereads(self, source: Node) -> float:
         """How many times each vector of the source is read; infinite if it must be in memory."""
         return max(1, self.shape.size / source.shape.size)
 
-    def rebuilt(self, inputs: Sequence["Node"]) -> Self:
+    def rebuilt(self, inputs: Sequence[Node]) -> Self:
         twin = copy.copy(self)
         twin.inputs = tuple(inputs)
         return twin
 
-    def __add__(self, other: "Term") -> "Node":
+    def __add__(self, other: Term) -> Node:
         return ADD(self, other)
 
-    def __sub__(self, other: "Term") -> "Node":
+    def __sub__(self, other: Term) -> Node:
         return SUBTRACT(self, other)
 
-    def __mul__(self, other: "Term") -> "Node":
+    def __mul__(self, other: Term) -> Node:
         return MULTIPLY(self, other)
 
-    def __truediv__(self, other: "Term") -> "Node":
+    def __truediv__(self, other: Term) -> Node:
         return DIVIDE(self, other) if isinstance(other, Node) or not other else self * (1 / other)
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return self * -1.0
 
 
@@ -219,7 +219,7 @@ class Function:
     derivatives: Callable[..., Gradients] | None = field(default=None, compare=False, repr=False)
     cost: int = 1
 
-    def __call__(self, *terms: Term, shape: Shape | None = None, element: Element | None = None) -> "Apply":
+    def __call__(self, *terms: Term, shape: Shape | None = None, element: Element | None = None) -> Apply:
         return Apply(
             self, [term if isinstance(term, Node) else Constant(term) for term in terms], shape, element
         )

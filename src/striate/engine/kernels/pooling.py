@@ -25,7 +25,7 @@ class Window(Template):
         self.length, self.count = Runtime(length), Runtime(count)
 
     @classmethod
-    def whole(cls, length: int) -> "Window":
+    def whole(cls, length: int) -> Window:
         """One window over everything, which compiles alike for all lengths."""
         size = Runtime(length) if length > 1 else 1
         return cls(size, size, 0, length, 1)

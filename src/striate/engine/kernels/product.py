@@ -26,7 +26,7 @@ class Loop(NamedTuple):
     right: Index = 0
     out: Index = 0
 
-    def swapped(self) -> "Loop":
+    def swapped(self) -> Loop:
         return Loop(self.turns, self.left, self.out, self.right)
 
 
@@ -35,12 +35,12 @@ class Operands(NamedTuple):
     right: Pointer
     out: Pointer
 
-    def moved(self, loop: Loop, turns: Index) -> "Operands":
+    def moved(self, loop: Loop, turns: Index) -> Operands:
         return Operands(
             self.left + turns * loop.left, self.right + turns * loop.right, self.out + turns * loop.out
         )
 
-    def through(self, k: Kernel, loops: Sequence[Loop]) -> Iterator["Operands"]:
+    def through(self, k: Kernel, loops: Sequence[Loop]) -> Iterator[Operands]:
         if not loops:
             yield self
             return

@@ -27,7 +27,7 @@ class Shape(NamedTuple):
     def size(self) -> int:
         return math.prod(self)
 
-    def with_axis(self, axis: int, length: int) -> "Shape":
+    def with_axis(self, axis: int, length: int) -> Shape:
         return self._replace(**{self._fields[axis]: length})
 
 
@@ -57,7 +57,7 @@ class View(Template):
         )
 
     @classmethod
-    def allocate(cls, shape: Shape, target: Target, element: Element = "float") -> "View":
+    def allocate(cls, shape: Shape, target: Target, element: Element = "float") -> View:
         """New channels-last memory. Channels are padded to whole vectors unless that doubles them."""
         padded = 2 * shape.channels > target.lanes
         stored = shape.with_axis(C, target.padded(shape.channels)) if padded else shape
@@ -65,7 +65,7 @@ class View(Template):
             Address(Block(stored.size * BYTES[element])), shape, dense_strides(stored), element, padded
         )
 
-    def part(self, shape: Shape, axis: int, start: int) -> "View":
+    def part(self, shape: Shape, axis: int, start: int) -> View:
         address = Address(
             self.address.block, self.address.offset + start * self.strides[axis] * BYTES[self.element]
         )

@@ -31,7 +31,7 @@ def assemble_all(sources: Iterable[str], count: int, target: Target) -> list[byt
             process.stdin.write(pickle.dumps((astuple(target), source)))
             process.stdin.flush()
             return bytes(pickle.load(process.stdout))
-        except (OSError, EOFError, pickle.UnpicklingError):  # it has died
+        except OSError, EOFError, pickle.UnpicklingError:  # it has died
             return target.assemble(source)
         finally:
             idle.put(process)

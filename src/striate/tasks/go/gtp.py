@@ -35,7 +35,7 @@ def serve(search: Search, game: Game, lines: Iterable[str]) -> Iterator[str]:
                 return
 
 
-def _run(commands: "Commands", name: str = "", /, *arguments: str) -> str | None:
+def _run(commands: Commands, name: str = "", /, *arguments: str) -> str | None:
     if name not in NAMES:
         raise StriateError("unknown command")
     command: Callable[..., str | None] = getattr(commands, name)

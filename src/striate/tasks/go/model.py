@@ -98,7 +98,7 @@ class GoModel(Model):
         record = record if komi is None else replace(record, komi=komi)
         return review(self.search(0, simulations=simulations, **effort), record)
 
-    def improve(self, out: str | os.PathLike[str] | None = None, **options: Any) -> "GoModel":
+    def improve(self, out: str | os.PathLike[str] | None = None, **options: Any) -> GoModel:
         """A copy after self-play. `options` are rounds, games, lr, seed and overwrite."""
         from striate.tasks.go.self_play import improve  # which builds on this class
 

@@ -36,7 +36,7 @@ def _take_turn(search: Search, game: Game, ask: Callable[[str], str]) -> str | N
     while True:
         try:
             word = ask("Your move: ").strip().lower()
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return "quit"
         try:
             if word in ("resign", "quit"):

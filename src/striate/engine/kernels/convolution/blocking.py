@@ -26,7 +26,7 @@ class Problem:
     target: Target
     threads: int
 
-    def typical(self) -> "Problem":
+    def typical(self) -> Problem:
         """With the batch and a sequence's length rounded up to powers of two, so few kernels serve all."""
         images, length = (1 << (count - 1).bit_length() for count in self.shape[:2])
         if self.shape.width == 1:

@@ -17,7 +17,7 @@ class Axis:
     def reach(self) -> int:
         return (self.taps - 1) * self.dilation
 
-    def transposed(self) -> "Axis":
+    def transposed(self) -> Axis:
         """From outputs back to the source, with the taps in reverse order."""
         return replace(self, stride=self.spread, spread=self.stride, padding=self.reach - self.padding)
 
@@ -43,7 +43,7 @@ class Geometry:
     reversed: bool = False
     in_lanes: bool = False  # each vector holds one channel of several images
 
-    def transposed(self) -> "Geometry":
+    def transposed(self) -> Geometry:
         return replace(
             self, rows=self.rows.transposed(), columns=self.columns.transposed(), reversed=not self.reversed
         )

@@ -41,7 +41,7 @@ def sparse_gradients(source: Node, weights: Node, axis: Axis, *maxima: Node) -> 
 class Share(NamedTuple):
     """One convolution's share of a gradient. The first of its inputs has the rows that are summed."""
 
-    stage: type["Windows"]
+    stage: type[Windows]
     axis: Axis
     inputs: tuple[Node, ...]
 

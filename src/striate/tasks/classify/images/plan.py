@@ -103,7 +103,7 @@ def _architecture_of(weights: str) -> str | None:
     if (file := model_file.locate(Path(weights))).is_file():
         try:
             name = model_file.read_file(file)[0]["architecture"]["name"]
-        except (StriateError, KeyError):
+        except StriateError, KeyError:
             return None
         return name if name in ARCHITECTURES else None
     return next((name for name, entry in ARCHITECTURES.items() if weights in (name, entry.weights)), None)
