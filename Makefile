@@ -15,8 +15,9 @@ $(READY): pyproject.toml requirements.txt
 demo: $(READY)
 	$(BIN)/striate train digits
 
+# Threads that spin while they wait would take the other worker's core.
 test: $(READY)
-	$(BIN)/python -m pytest --quiet
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
