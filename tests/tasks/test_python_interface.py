@@ -1,5 +1,7 @@
 """What programs pass to `train`, to a model and to the estimator."""
 
+import inspect
+
 import numpy as np
 import pytest
 import torch
@@ -64,3 +66,9 @@ def test_a_model_is_saved_in_a_new_folder_or_into_one_that_exists(bars_run, tmp_
     for path in (tmp_path / "new/bars.safetensors", tmp_path):
         model.save(path)
         assert striate.load(path).classes == model.classes
+
+
+def test_each_method_of_a_model_shows_its_signature(bars_run):
+    methods = dict(inspect.getmembers(striate.load(bars_run), inspect.ismethod))
+    signatures = {name: inspect.signature(method) for name, method in methods.items()}
+    assert "inputs" in signatures["explain"].parameters

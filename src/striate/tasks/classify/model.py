@@ -87,7 +87,7 @@ class Classifier[S: SampleSet](Model):
         target: str | None = None,
         layer: str | None = None,
         channel: int | None = None,
-    ) -> Explanations:
+    ) -> "Explanations":  # noqa: UP037 (unquoted, it would fail `inspect.signature`)
         """The evidence for each input's answer, or for the class `target`. The result can `save` a page."""
         from striate.tasks.classify.insight.explanations import explain_inputs
 
