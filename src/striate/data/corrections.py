@@ -97,9 +97,7 @@ def named_apart[S: SampleSet](sets: Mapping[str, S]) -> dict[str, S]:
     return {split: replace(sets[split], names=list(map(own, sets[split].names))) for split in order}
 
 
-def read_corrections[S: SampleSet](
-    path: Path, sets: Mapping[str, S], separator: str
-) -> dict[str, Correction]:
+def read_corrections(path: Path, sets: Mapping[str, SampleSet], separator: str) -> dict[str, Correction]:
     """The rows of a table that have a correction, each checked against the data."""
     table = read_table(path, (SAMPLE, GIVEN, CORRECTION))
     sample, given, corrected, text = (table.named([name]) for name in (SAMPLE, GIVEN, CORRECTION, TEXT))
